@@ -1,0 +1,1 @@
+"""The method, the Faust agent and the command line."""

@@ -1,0 +1,85 @@
+"""What the engine takes and gives. The same records travel on the topics, as JSON.
+
+Records outlive releases, so each carries its `format`. A new field needs a default; any other change
+needs a new format number and a migration.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+SELECTED, NOT_SELECTED = "selected", "not_selected"
+BUDGET_EXHAUSTED, STUDENT_ERROR = "budget_exhausted", "student_error"
+REFUSED, FAILED, INVALID, LATE = "teacher_refused", "teacher_failed", "teacher_invalid", "teacher_late"
+REPEAT = "repeat"
+REASONS = {
+    "student": (NOT_SELECTED, BUDGET_EXHAUSTED, REFUSED, FAILED, INVALID, LATE, STUDENT_ERROR),
+    "teacher": (SELECTED, REPEAT),
+}
+MAX_TEACHER_CHARACTERS = 20_000
+
+
+class Prediction(msgspec.Struct, gc=False):
+    id: str
+    label: str
+    confidence: float
+    source: Literal["student", "teacher"]
+    reason: str
+    model_version: int
+    tier: str = ""
+    policy_value: float = 0.0
+    format: Literal[1] = 1
+
+
+class Request(msgspec.Struct):
+    """A question for the teacher, with the answer to fall back on."""
+
+    text: str
+    student: Prediction
+    mix: dict[str, float]
+    """The label mix that the student assumed."""
+    chance: float
+    """How likely the policy was to ask."""
+    event_time: float = 0.0
+    asked_at: float = 0.0
+    format: Literal[1] = 1
+
+
+class Outcome(msgspec.Struct):
+    """How a request ended."""
+
+    request: Request
+    reason: str
+    probabilities: dict[str, float] = {}
+    """Empty unless the teacher gave a valid label."""
+    calls: int = 0
+    format: Literal[1] = 1
+
+    @property
+    def label(self) -> str | None:
+        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+
+    def prediction(self) -> Prediction:
+        """A valid teacher label is always the answer."""
+        student, label = self.request.student, self.label
+        if label is None:
+            return msgspec.structs.replace(student, reason=self.reason)
+        confidence = round(self.probabilities[label], 4)
+        return msgspec.structs.replace(
+            student, label=label, confidence=confidence, source="teacher", reason=self.reason, tier="teacher"
+        )
+
+
+class Alarm(msgspec.Struct):
+    kind: str
+    position: int
+    """How many events this agent had seen."""
+    message: str
+    details: dict[str, Any] = {}
+    event_id: str = ""
+    format: Literal[1] = 1
+
+
+class Feedback(msgspec.Struct):
+    id: str | int
+    label: str

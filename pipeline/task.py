@@ -1,0 +1,100 @@
+"""A task: what to classify, with which student and teacher, on what budget."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import Field, NonNegativeInt, ValidationError, field_validator
+
+from pipeline.errors import UserError
+from pipeline.presets import DEFAULT_PRESET, PRESETS
+from pipeline.settings import (
+    Budget,
+    KafkaSettings,
+    MetricsSettings,
+    PolicySettings,
+    StudentSettings,
+    Table,
+    TeacherSettings,
+    suggestion,
+)
+
+MAX_LABELS = 500
+T = TypeVar("T", bound=Table)
+
+
+class Task(Table):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=200)
+    instruction: str = Field(min_length=1, max_length=20_000)
+    labels: dict[str, str] = Field(min_length=2, max_length=MAX_LABELS)
+    """Each label with its description, which may be empty."""
+    preset: str = DEFAULT_PRESET
+    seed: NonNegativeInt = 0
+    budget: Budget = Budget(share=0.1, per_day=10_000)
+    student: StudentSettings = StudentSettings()
+    policy: PolicySettings = PolicySettings()
+    teacher: TeacherSettings = TeacherSettings()
+    kafka: KafkaSettings = KafkaSettings()
+    metrics: MetricsSettings = MetricsSettings()
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _distinct_labels(cls, labels: Any) -> Any:
+        if not isinstance(labels, list | dict) or not all(isinstance(name, str) for name in labels):
+            raise ValueError('give a list of quoted labels, or a table of label = "description"')
+        for name, uses in Counter(name.strip().casefold() for name in labels).items():
+            if not 0 < len(name) <= 200:
+                raise ValueError("a label must have 1 to 200 characters")
+            if uses > 1:
+                raise ValueError(f"{name!r} is given twice (letter case does not count)")
+        return dict.fromkeys(labels, "") if isinstance(labels, list) else labels
+
+    @field_validator("preset")
+    @classmethod
+    def _known_preset(cls, preset: str) -> str:
+        if preset not in PRESETS:
+            raise ValueError(f"unknown preset {preset!r}; {suggestion(preset, PRESETS)}")
+        return preset
+
+    @property
+    def student_settings(self) -> StudentSettings:
+        return self._over_preset("student", self.student)
+
+    @property
+    def policy_settings(self) -> PolicySettings:
+        return self._over_preset("policy", self.policy)
+
+    def _over_preset(self, key: str, table: T) -> T:
+        return table.model_validate(PRESETS[self.preset].get(key, {}) | table.model_dump(exclude_unset=True))
+
+    def label_texts(self) -> list[str]:
+        """Each label in plain words, with its description."""
+        return [
+            name.replace("_", " ") + (f": {description}" if description else "")
+            for name, description in self.labels.items()
+        ]
+
+
+@contextmanager
+def checked(origin: object) -> Iterator[None]:
+    """Report invalid settings by key. Values are left out, since one might be a secret."""
+    try:
+        yield
+    except ValidationError as error:
+        faults = [
+            ": ".join(filter(None, [".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, ")]))
+            for e in error.errors()
+        ]
+        raise UserError(f"{origin}: {'; '.join(faults)}") from None
+
+
+def load_task(path: Path) -> Task:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UserError(f"cannot read the task file {path}: {error}") from None
+    with checked(path):
+        return Task.model_validate(table, context={"folder": path.resolve().parent})

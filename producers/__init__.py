@@ -1,0 +1,1 @@
+"""File readers, shifts, replay and the bundled sample."""

@@ -1,0 +1,146 @@
+"""A data set: texts, with the teacher's recorded answers and gold labels where it has them."""
+
+import ast
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pipeline.errors import UserError
+from pipeline.hub import loading
+from pipeline.labels import Answer, Labels, top_answer
+from pipeline.task import Task, checked
+from producers.tables import read_table
+
+HUB_DATASET = "guillemram97/cache_llm"
+HUB_SETS = ("isear", "openbook", "fever", "rt-polarity")
+MIN_USES = 3
+"""Without a task file, an answer that a long file gives less often than this is taken for a slip."""
+
+
+class Row(msgspec.Struct, frozen=True, omit_defaults=True):
+    id: str
+    text: str
+    teacher: Answer | None = None
+    gold: str | None = None
+
+
+@dataclass(frozen=True)
+class Columns:
+    text: str = "text"
+    teacher: str | None = "teacher"
+    """None where the teacher's answers are not needed."""
+    gold: str = "gold"
+    encoding: str = "utf-8"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    rows: list[Row]
+    instruction: str = ""
+    labels: list[str] = field(default_factory=list)
+
+    def task(self) -> Task:
+        """The task that the data implies. Gold labels have no say in it."""
+        name = re.sub(r"[^A-Za-z0-9]+", "-", self.name).strip("-")[:100] or "data"
+        instruction = self.instruction or "Which label fits this text?"
+        labels = self.labels or self._answered_labels()
+        with checked(f"the labels in the teacher column of {self.name} (--task can name them)"):
+            return Task.model_validate({"name": name, "instruction": instruction, "labels": labels})
+
+    def _answered_labels(self) -> list[str]:
+        spellings = Counter(top_answer(row.teacher).strip() for row in self.rows if row.teacher)
+        uses: dict[str, Counter[str]] = {}
+        for spelling, count in spellings.items():
+            uses.setdefault(spelling.casefold().rstrip("."), Counter())[spelling] = count
+        least = min(MIN_USES, len(self.rows) / (10 * max(len(uses), 1)))
+        return [uses[key].most_common(1)[0][0] for key in sorted(uses) if key and uses[key].total() >= least]
+
+    def spelled_as(self, labels: Labels) -> list[Row]:
+        """The rows, with gold labels in the task's spelling."""
+        gold = {name: labels.spell(name) for name in {row.gold for row in self.rows} if name is not None}
+        if gold and not set(gold.values()) & set(labels.names):
+            raise UserError(
+                f"no gold label in {self.name} (such as {min(gold)!r}) is one of the task's labels; "
+                "see --gold-column and --task"
+            )
+        return [Row(row.id, row.text, row.teacher, row.gold and gold[row.gold]) for row in self.rows]
+
+
+def load_dataset(source: str | Path, columns: Columns = Columns()) -> Dataset:
+    path = Path(source).expanduser()
+    if not path.exists() and str(source) in HUB_SETS:
+        path = _download(str(source))
+    if not path.exists():
+        raise UserError(f"no such file or folder: {source} (sets on the hub: {', '.join(HUB_SETS)})")
+    return _cache_llm(path) if path.is_dir() else Dataset(path.stem, _rows(path, columns))
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    with loading(f"{HUB_DATASET}/{name}"):
+        hf_hub_download(HUB_DATASET, f"{name}/train_soft.csv", repo_type="dataset")
+        return Path(hf_hub_download(HUB_DATASET, f"{name}/config.json", repo_type="dataset")).parent
+
+
+class _CacheLlmConfig(msgspec.Struct):
+    classes: list[str]
+    prompt_in: str = ""
+
+
+def _cache_llm(folder: Path) -> Dataset:
+    try:
+        config = msgspec.json.decode((folder / "config.json").read_text("utf-8-sig"), type=_CacheLlmConfig)
+    except (OSError, ValueError) as error:
+        raise UserError(f"{folder} is not a cache_llm folder (config.json, train_soft.csv): {error}") from None
+    rows = _rows(folder / "train_soft.csv", Columns("input", "llm_soft", "gold_hard"))
+    instruction = config.prompt_in.strip().removesuffix("INPUT:").strip()
+    return Dataset(folder.resolve().name, rows, instruction, config.classes)
+
+
+def _rows(path: Path, columns: Columns) -> list[Row]:
+    required = [columns.text, *([columns.teacher] if columns.teacher else [])]
+    optional = ["id"]
+    (optional if columns.gold == Columns.gold else required).append(columns.gold)
+    rows: dict[str, Row] = {}
+    for number, (place, cells) in enumerate(read_table(path, required, optional, columns.encoding)):
+        try:
+            text, key = _scalar(cells.get(columns.text)), _scalar(cells.get("id", number))
+            if not text or not key:
+                raise ValueError(f"the column {'id' if text else columns.text!r} is empty")
+            if key in rows:
+                raise ValueError(f"the id {key!r} is used twice")
+            answer = _answer(cells.get(columns.teacher or ""))
+            rows[key] = Row(key, text, answer, _scalar(cells.get(columns.gold)) or None)
+        except ValueError as error:
+            raise UserError(f"{path}, {place}: {error}") from None
+    return list(rows.values())
+
+
+def _scalar(cell: Any) -> str:
+    if isinstance(cell, list | dict | bytes):
+        raise ValueError(f"expected text, not {str(cell)[:60]!r}")
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return "" if cell is None else str(cell).strip()
+
+
+def _answer(cell: Any) -> Answer | None:
+    if isinstance(cell, str) and re.match(r"""\s*\[?\s*\{\s*["']""", cell):
+        try:
+            cell = ast.literal_eval(cell.strip())
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            raise ValueError(f"{cell[:60]!r} is not an object of label to log-probability") from None
+    if isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
+    if not isinstance(cell, dict):
+        return _scalar(cell) or None
+    logprobs = {str(label): value for label, value in cell.items() if value is not None}
+    if not all(isinstance(value, int | float) and value <= 1e-3 for value in logprobs.values()):
+        raise ValueError("a teacher object must hold log-probabilities, which are numbers of at most 0")
+    return logprobs or None
