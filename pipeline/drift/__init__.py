@@ -1,0 +1,1 @@
+"""Label-mix tracking, drift detectors and live quality estimates."""

@@ -1,0 +1,78 @@
+"""What every student provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Array, Tensors, normalise
+from pipeline.labels import Labels
+from pipeline.records import Outcome
+from pipeline.task import Task
+
+
+@dataclass
+class Guesses:
+    probabilities: Array
+    """One row an event, before the stream's label mix is taken into account."""
+    tier: Array
+    """Which tier answered each event."""
+
+
+@dataclass
+class Lessons:
+    texts: list[str]
+    targets: Array
+    mixes: Array
+    """The label mix that was assumed when each text was seen."""
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome], labels: Labels) -> "Lessons | None":
+        """What was paid for and gave one of today's labels."""
+        taught = [outcome for outcome in outcomes if outcome.calls and outcome.label in labels.names]
+        if not taught:
+            return None
+        return cls(
+            [outcome.request.text for outcome in taught],
+            normalise(np.array([labels.vector(outcome.probabilities) for outcome in taught])),
+            normalise(np.array([labels.vector(outcome.request.mix) for outcome in taught]) + 1e-5),
+        )
+
+
+class Student(ABC):
+    """On Kafka the trainer's copy learns and exports, and each agent's copy restores and guesses.
+
+    In a simulation one copy does both.
+    """
+
+    tier_names: list[str]
+
+    def __init__(self, task: Task, store_features: bool) -> None:
+        self.task, self.settings, self.store_features = task, task.student_settings, store_features
+
+    @abstractmethod
+    def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
+        """`mix` only helps to decide how far up the tiers an event needs to go."""
+
+    @abstractmethod
+    def learn(self, lessons: Lessons) -> None:
+        """Take in labels. They need not show in `guess` before the next `refresh`."""
+
+    @abstractmethod
+    def refresh(self, events: int) -> bool:
+        """Bring the serving model up to date, `events` into the stream, and say whether it changed."""
+
+    @abstractmethod
+    def export(self) -> Tensors:
+        """All that `guess` needs."""
+
+    @abstractmethod
+    def restore(self, model: Tensors) -> None: ...
+
+    @abstractmethod
+    def checkpoint(self) -> Tensors:
+        """All that is needed to go on learning. Its size does not grow with the stream."""
+
+    @abstractmethod
+    def resume(self, checkpoint: Tensors) -> None: ...

@@ -1,0 +1,29 @@
+"""Answers that a teacher gave earlier, read from a data set."""
+
+from collections.abc import Sequence
+
+from pipeline.labels import Answer
+from pipeline.records import FAILED, MAX_TEACHER_CHARACTERS
+from pipeline.task import Task
+from pipeline.teachers.base import NoAnswer, Teacher
+from producers.datasets import Columns, Row, load_dataset
+
+
+class RecordedTeacher(Teacher):
+    def __init__(self, task: Task, rows: Sequence[Row] | None = None) -> None:
+        super().__init__(task)
+        if rows is None:
+            self.require("path")
+            columns = Columns(self.settings.text_column, self.settings.teacher_column)
+            rows = load_dataset(str(self.settings.path), columns).rows
+        self._by_id = {row.id: row for row in rows}
+        self._by_text = {row.text[:MAX_TEACHER_CHARACTERS]: row for row in rows}
+
+    def call(self, event_id: str, text: str) -> Answer:
+        """The id decides between equal texts, and finds a text that a shift has altered."""
+        row = self._by_id.get(event_id)
+        if row is None or row.text[:MAX_TEACHER_CHARACTERS] != text:
+            row = self._by_text.get(text, row)
+        if row is None:
+            raise NoAnswer(FAILED, "no answer is recorded for this event")
+        return row.teacher or ""
