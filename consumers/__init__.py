@@ -1,0 +1,1 @@
+"""The teacher, trainer and monitor roles."""

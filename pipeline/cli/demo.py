@@ -1,0 +1,34 @@
+from typing import Any
+
+import click
+
+from pipeline.cli import options as shared
+
+
+@click.command()
+@click.option("--data", help="A data set with recorded teacher answers.  [default: synthetic support tickets]")
+@click.option("--broker", metavar="HOST:PORT", help="Use this Kafka instead of an in-memory cluster.")
+@click.option("--rate", type=click.FloatRange(0, 1e9), default=150, help="Events a second; 0 for no limit.")
+@shared.method
+@shared.data
+def demo(data: str | None, broker: str | None, rate: float, **options: Any) -> None:
+    """Watch the whole pipeline work through a stream, live."""
+    from pipeline.cli.inputs import load_stream
+    from pipeline.cli.live import LiveRun, staged
+    from pipeline.cli.results import present
+    from pipeline.cli.terminal import err
+    from pipeline.cli.view import watching
+    from producers.sample import SAMPLE_DATA, SAMPLE_TASK
+
+    if data is None:
+        options["task_file"] = options["task_file"] or SAMPLE_TASK
+        err.print("Synthetic support tickets, with an outage and a wave of typos.")
+    task, rows = load_stream(data or SAMPLE_DATA, options)
+    err.print("The teacher's answers are recorded, so nothing is paid for.")
+    err.print(f"Kafka is at {broker}." if broker else "Kafka is an in-memory cluster; --broker uses a real one.")
+    err.print("Starting the agent, teacher, trainer and monitor. A first run also downloads the models.")
+    with staged(task, rows, broker, not options["no_cache"]) as (task, roles):
+        live = LiveRun(task, rows, rate, in_memory=broker is None)
+        with watching(live) as show:
+            run = live.play(roles, show)
+    present(run, options)

@@ -1,0 +1,133 @@
+"""One pass of a data set through the whole pipeline, on topics of its own."""
+
+import bisect
+import itertools
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from consumers.roles import ROLES
+from consumers.supervisor import Supervisor
+from pipeline.errors import UserError
+from pipeline.evaluation.run import Run
+from pipeline.records import Alarm, Prediction
+from pipeline.settings import TeacherSettings
+from pipeline.streaming.clients import client_settings, make_consumer
+from pipeline.streaming.follower import Follower, decoded
+from pipeline.streaming.ledger import Ledger
+from pipeline.streaming.memory_cluster import RETENTION_BYTES, memory_cluster
+from pipeline.streaming.topics import Topics, ensure_topics, group
+from pipeline.task import Task
+from producers.datasets import Row
+from producers.replay import Replay
+
+STALL_SECONDS = 300
+RECORD_OVERHEAD = 600
+
+
+@contextmanager
+def staged(task: Task, rows: list[Row], broker: str | None, store_features: bool) -> Iterator[tuple[Task, Supervisor]]:
+    """All roles, ready, with the rows' recorded answers as the teacher. Nothing is left behind."""
+    with ExitStack() as stack:
+        recorded = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="driftcache-")), "teacher.jsonl")
+        recorded.write_bytes(
+            msgspec.json.Encoder().encode_lines({"id": r.id, "text": r.text, "teacher": r.teacher} for r in rows)
+        )
+        task = task.but(
+            name=f"{task.name[:150]}-demo-{uuid.uuid4().hex[:8]}",
+            budget=task.budget.over(len(rows)),
+            teacher=TeacherSettings(kind="recorded", path=recorded, concurrency=64),
+            kafka=task.kafka.but(broker=broker),
+        )
+        if broker is None:
+            task = stack.enter_context(memory_cluster(task))
+        else:
+            ensure_topics(task)
+            stack.callback(_delete_topics, task)
+        roles = stack.enter_context(Supervisor(task, list(ROLES), "ERROR", 3, store_features))
+        while roles.starting:
+            roles.check(1)
+        yield task, roles
+
+
+def _delete_topics(task: Task) -> None:
+    admin = AdminClient(client_settings(task))
+    wait(admin.delete_topics(list(Topics.of(task).layout(1)), request_timeout=10).values())
+
+
+class LiveRun:
+    """Replays the rows and collects the answers, holding back whenever the pipeline falls behind."""
+
+    def __init__(self, task: Task, rows: list[Row], rate: float, in_memory: bool) -> None:
+        self.task, self.rows, self._topics = task, rows, Topics.of(task)
+        self.answers: dict[str, Prediction] = {}
+        self.alarms: list[Alarm] = []
+        self.ledger = Ledger(task)
+        self._positions = {row.id: position for position, row in enumerate(rows)}
+        self._predictions = Follower(task, self._topics.predictions).start()
+        self._drift = Follower(task, self._topics.drift).start()
+        self._replay = Replay(task, rows, rate)
+        self._oldest_open = 0
+        self._window = max(int(rate / 4), 32) if rate else 8000
+        sizes = [len(row.text.encode()) + RECORD_OVERHEAD + 40 * len(task.labels) for row in rows]
+        self._bytes_until = [0, *itertools.accumulate(sizes)]
+        self._room = RETENTION_BYTES // 2 if in_memory else self._bytes_until[-1]
+        self._labels_room = max(self._room // max(sizes), 1) if in_memory else len(rows)
+        self._trainer, self._learned = make_consumer(task, group(task, "trainer")), 0
+
+    @property
+    def calls(self) -> int:
+        return self.ledger.spent("total")
+
+    def play(self, roles: Supervisor, show: Callable[[], None]) -> Run:
+        started = progressed = time.monotonic()
+        while len(self.answers) < len(self.rows):
+            roles.check()
+            self._replay.send_due(self._may_send())
+            if self._collect() or self._replay.sent == len(self.answers):
+                progressed = time.monotonic()
+            elif time.monotonic() - progressed > STALL_SECONDS:
+                raise UserError(f"no prediction has come for {STALL_SECONDS} seconds")
+            show()
+        seconds = time.monotonic() - started
+        self.ledger.catch_up()
+        self._note(decoded(self._drift.catch_up(), Alarm))
+        return Run(
+            self.task,
+            self.rows,
+            [self.answers[row.id] for row in self.rows],
+            self.calls,
+            self.alarms,
+            seconds,
+        )
+
+    def _may_send(self) -> int:
+        """Nothing unread may leave the in-memory cluster's retention: no event, and no label."""
+        if self.calls - self._learned > self._labels_room:
+            place = self._trainer.committed([TopicPartition(self._topics.teacher_labels, 0)], timeout=10)
+            self._learned = max(place[0].offset, 0)
+            if self.calls - self._learned > self._labels_room:
+                return 0
+        fitting = bisect.bisect_left(self._bytes_until, self._bytes_until[self._oldest_open] + self._room)
+        return min(len(self.answers) + self._window, fitting) - self._replay.sent
+
+    def _collect(self) -> bool:
+        predictions = decoded(self._predictions.poll(0.01, 10_000), Prediction)
+        for prediction in predictions:
+            self.answers.setdefault(prediction.id, prediction)
+        while self._oldest_open < len(self.rows) and self.rows[self._oldest_open].id in self.answers:
+            self._oldest_open += 1
+        self._note(decoded(self._drift.poll(), Alarm))
+        self.ledger.poll()
+        return bool(predictions)
+
+    def _note(self, alarms: list[Alarm]) -> None:
+        self.alarms += [msgspec.structs.replace(a, position=self._positions[a.event_id] + 1) for a in alarms]

@@ -1,0 +1,32 @@
+"""The `driftcache` command."""
+
+import click
+
+from pipeline.cli.demo import demo
+from pipeline.cli.init import init
+from pipeline.cli.replay import replay
+from pipeline.cli.run import run
+from pipeline.cli.simulate import simulate
+from pipeline.errors import UserError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            from pipeline.cli.terminal import printable
+
+            raise click.ClickException(printable(str(error))) from None
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, init, run, replay, simulate],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
+@click.version_option(package_name="driftcache")
+def main() -> None:
+    """Classify a Kafka topic with a small local student, and pay an LLM only for the events worth it."""

@@ -1,0 +1,97 @@
+"""The demo's live view: a panel on a terminal, plain lines elsewhere."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from rich.live import Live
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from pipeline.cli.live import LiveRun
+from pipeline.cli.terminal import err, percent, printable
+from pipeline.evaluation.scoring import share_equal
+from pipeline.records import Prediction
+
+RECENT = 300
+
+
+class _View:
+    def __init__(self, live: LiveRun) -> None:
+        self._live, self._rows = live, {row.id: row for row in live.rows}
+        self._seen: list[Prediction] = []
+        self._counts: Counter[str] = Counter()
+        self._alarms_printed = 0
+
+    def update(self) -> None:
+        for prediction in itertools.islice(self._live.answers.values(), len(self._seen), None):
+            gold = self._rows[prediction.id].gold
+            self._seen.append(prediction)
+            self._counts.update({prediction.source: 1, "scored": gold is not None, "right": gold == prediction.label})
+
+    def _accuracy(self) -> tuple[float | None, float | None]:
+        recent, counts = self._seen[-RECENT:], self._counts
+        lately = share_equal([p.label for p in recent], [self._rows[p.id].gold for p in recent])
+        return counts["right"] / counts["scored"] if counts["scored"] else None, lately
+
+    def _alarm_lines(self) -> list[str]:
+        return [f"event {alarm.position:,}: {printable(alarm.message)}" for alarm in self._live.alarms]
+
+    def print_lines(self) -> None:
+        live, counts = self._live, self._counts
+        for line in self._alarm_lines()[self._alarms_printed :]:
+            err.print(f"drift at {line}", soft_wrap=True)
+        self._alarms_printed = len(live.alarms)
+        err.print(
+            f"events {len(self._seen)}/{len(live.rows)}  accuracy {percent(self._accuracy()[0])}  "
+            f"budget {live.calls}/{live.task.budget.calls}  student {counts['student']}  teacher {counts['teacher']}",
+            soft_wrap=True,
+        )
+
+    def panel(self) -> Panel:
+        live, counts, done, (overall, lately) = self._live, self._counts, len(self._seen), self._accuracy()
+        budget = live.task.budget.calls or 0
+        bars = Table.grid(padding=(0, 2))
+        for name, part, whole, colour, words in [
+            ("events", done, len(live.rows), "blue", f"{done:,} of {len(live.rows):,}"),
+            ("accuracy", lately or 0, 1, "green", f"{percent(lately)} lately, {percent(overall)} in all"),
+            ("budget", live.calls, budget, "yellow", f"{live.calls:,} of {budget:,} calls"),
+            ("student", counts["student"], done, "cyan", f"{counts['student']:,} answers"),
+            ("teacher", counts["teacher"], done, "magenta", f"{counts['teacher']:,} answers"),
+        ]:
+            bars.add_row(name, ProgressBar(whole or 1, part, 28, complete_style=colour, finished_style=colour), words)
+        page = Table.grid(expand=True)
+        page.add_column(no_wrap=True, ratio=1)
+        page.add_row(bars)
+        page.add_row(Text("\nLatest answers", "bold"))
+        for p in self._seen[-4:]:
+            page.add_row(Text(printable(f"{p.source}  {p.label:<12} {self._rows[p.id].text[:200]}")))
+        page.add_row(Text("\nDrift alarms", "bold"))
+        for line in self._alarm_lines()[-5:] or ["none yet"]:
+            page.add_row(Text(line, "red" if live.alarms else "dim"))
+        version = self._seen[-1].model_version if self._seen else 0
+        return Panel(page, title="driftcache", subtitle=f"model version {version}")
+
+
+@contextmanager
+def watching(live: LiveRun) -> Iterator[Callable[[], None]]:
+    """Yields a function that is cheap to call often, and redraws when it is time."""
+    view, due = _View(live), 0.0
+    with ExitStack() as stack:
+        screen = stack.enter_context(Live(console=err, auto_refresh=False)) if err.is_terminal else None
+
+        def show() -> None:
+            nonlocal due
+            if time.monotonic() >= due or len(live.answers) == len(live.rows):
+                due = time.monotonic() + (0.25 if screen else 2)
+                view.update()
+                if screen:
+                    screen.update(view.panel(), refresh=True)
+                else:
+                    view.print_lines()
+
+        yield show

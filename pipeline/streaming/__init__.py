@@ -1,0 +1,1 @@
+"""Topics, message schemas, Kafka clients and the Faust agent."""

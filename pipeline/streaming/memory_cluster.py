@@ -1,0 +1,24 @@
+"""librdkafka's built-in cluster: a real Kafka protocol endpoint, in memory, for the demo."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import Producer
+
+from pipeline.streaming.topics import Topics
+from pipeline.task import Task
+
+RETENTION_BYTES = 5 << 20
+"""It silently drops what is older than this in a partition."""
+
+
+@contextmanager
+def memory_cluster(task: Task) -> Iterator[Task]:
+    """Yields the task, pointed at a cluster that has its topics and lasts as long as the block."""
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    for topic in Topics.of(task).layout(1):
+        broker = next(iter(host.list_topics(topic, timeout=10).brokers.values()))
+    try:
+        yield task.but(kafka=task.kafka.but(broker=f"{broker.host}:{broker.port}"))
+    finally:
+        host.close()

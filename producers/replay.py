@@ -1,0 +1,32 @@
+"""Produces a data set into Kafka."""
+
+import time
+
+from pipeline.records import Feedback
+from pipeline.streaming.clients import Outbox, encode
+from pipeline.streaming.topics import Topics
+from pipeline.task import Task
+from producers.datasets import Row
+
+
+class Replay:
+    """An event is an id and a text. Gold goes to the feedback topic, and the teacher's answer nowhere."""
+
+    def __init__(self, task: Task, rows: list[Row], rate: float) -> None:
+        """`rate` is in events a second, and 0 means no limit."""
+        self._outbox, self._topics, self._rows, self._rate = Outbox(task), Topics.of(task), rows, rate
+        self._due, self._clock = 1.0, time.monotonic()
+        self.sent = 0
+
+    def send_due(self, limit: int) -> None:
+        """Send what the rate allows by now, up to `limit`. Time spent held back is not made up for."""
+        now = time.monotonic()
+        self._due, self._clock = self._due + self._rate * (now - self._clock), now
+        count = max(min(limit, int(self._due)) if self._rate else limit, 0)
+        self._due %= 1
+        for row in self._rows[self.sent : self.sent + count]:
+            self._outbox.send(self._topics.events, encode({"id": row.id, "text": row.text}), row.id)
+            if row.gold is not None:
+                self._outbox.send(self._topics.feedback, encode(Feedback(row.id, row.gold)), row.id)
+            self.sent += 1
+        self._outbox.flush()

@@ -1,0 +1,6 @@
+"""A synthetic stream of support tickets, with answers recorded from a local model. See compose.py."""
+
+from pathlib import Path
+
+SAMPLE_DATA = Path(__file__).with_name("tickets.jsonl")
+SAMPLE_TASK = Path(__file__).with_name("task.toml")

@@ -1,0 +1,63 @@
+"""Rebuilds tickets.jsonl: `python -m producers.sample.compose`.
+
+The tickets are synthetic. A ticket's gold label is the list in phrases.toml that it was drawn from, and
+those lists are model-written. The teacher column is what `TEACHER_MODEL` really answered.
+"""
+
+import random
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from rich.progress import track
+
+from pipeline.settings import TeacherSettings
+from pipeline.task import load_task
+from pipeline.teachers import make_teacher
+from producers.datasets import Row
+from producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from producers.typos import with_typos
+
+TEACHER_MODEL = "google/flan-t5-large"
+EVENTS = 3200
+OUTAGE, TYPOS = range(1100, 1550), range(2200, 2750)
+USUAL_MIX = {"billing": 24, "bug": 24, "account": 20, "sales": 14, "suggestion": 15, "outage": 3}
+OUTAGE_MIX = USUAL_MIX | {"outage": 300}
+
+
+def tickets() -> Iterator[tuple[str, str]]:
+    phrases = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
+    rng = random.Random(0)
+    seen: set[str] = set()
+
+    def fill(template: str) -> str:
+        return re.sub(r"\{(\w+)\}", lambda slot: fill(rng.choice(phrases["slots"][slot[1]])), template)
+
+    for position in range(EVENTS):
+        mix = OUTAGE_MIX if position in OUTAGE else USUAL_MIX
+        label = rng.choices(list(mix), list(mix.values()))[0]
+        while True:
+            sentences = rng.sample(phrases["tickets"][label], rng.choice([1, 1, 1, 2]))
+            text = fill("{opener}" + " ".join(sentences) + "{closer}")
+            text = re.sub(r"(^|[.?!] )([a-z])", lambda start: start[0].upper(), text)
+            if text not in seen:
+                break
+        seen.add(text)
+        yield with_typos(text, rng) if position in TYPOS else text, label
+
+
+def main() -> None:
+    settings = TeacherSettings(kind="transformers", model=TEACHER_MODEL)
+    teacher = make_teacher(load_task(SAMPLE_TASK).but(teacher=settings))
+    rows = []
+    for number, (text, gold) in enumerate(track(tickets(), "Asking the teacher", total=EVENTS)):
+        answer = teacher.call(str(number), text)
+        assert not isinstance(answer, str)
+        rows.append(Row(f"ticket-{number}", text, {label: round(p, 2) for label, p in answer.items()}, gold))
+    SAMPLE_DATA.write_bytes(msgspec.json.Encoder().encode_lines(rows))
+
+
+if __name__ == "__main__":
+    main()
