@@ -106,10 +106,7 @@ class Cluster:
             time.sleep(0.05)
 
     def replay(self, rows: list[Row], rate: float = 0) -> None:
-        replay = Replay(self.task, rows, rate)
-        while replay.sent < len(rows):
-            replay.send_due(20_000)
-            time.sleep(0.005)
+        Replay(self.task, rows, rate).send_all()
 
     def produce(self, topic: str, values: Iterable[bytes | None], **options: Any) -> None:
         outbox = Outbox(self.task)

@@ -45,6 +45,7 @@ class _Trainer:
         task = role.task
         self._role, self._task, self._topics, self._labels = role, task, Topics.of(task), Labels(task.labels)
         self._student, self._outbox = make_student(task, role.store_features), Outbox(task)
+        self._student.may_train_in_background = True
         self._student.guess(["warm up"], self._labels.vector(dict.fromkeys(task.labels, 1.0)))
         self._log, self._answers = (
             Follower(task, self._topics.teacher_labels),
@@ -78,7 +79,7 @@ class _Trainer:
             self.offset = (messages[-1].offset() or 0) + 1
         if lessons := Lessons.of(decoded(messages, Outcome), self._labels):
             self._student.learn(lessons)
-            self._lessons += len(lessons.texts)
+            self._lessons += len(lessons)
         now = time.monotonic()
         if now >= self._count_at:
             self._events, self._count_at = self._answers.written(), now + 0.5

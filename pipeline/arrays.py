@@ -1,5 +1,6 @@
 """Array types, and row-wise operations on probabilities."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,20 @@ def softmax(scores: Array) -> Array:
     return normalise(np.exp(scores - scores.max(axis=-1, keepdims=True)))
 
 
+def cross_entropy(probabilities: Array, targets: Array) -> Array:
+    return -(targets * np.log(probabilities + TINY)).sum(axis=-1)
+
+
 def unit_rows(vectors: Array) -> Array:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), TINY)
 
 
 def nest(prefix: str, tensors: Tensors) -> Tensors:
     return {f"{prefix}.{name}": value for name, value in tensors.items()}
+
+
+def nest_each(prefix: str, parts: Iterable[Tensors]) -> Tensors:
+    return {name: value for i, part in enumerate(parts) for name, value in nest(f"{prefix}{i}", part).items()}
 
 
 def unnest(prefix: str, tensors: Tensors) -> Tensors:

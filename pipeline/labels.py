@@ -1,5 +1,6 @@
 """A task's labels, and how a teacher's words map onto them."""
 
+import functools
 import math
 import re
 from collections import Counter
@@ -13,6 +14,7 @@ Answer = str | Mapping[str, float]
 """What a teacher says: a label, or labels with their log-probabilities."""
 
 
+@functools.lru_cache(maxsize=4096)
 def _loose(spelling: str) -> str:
     return re.sub(r"[\s_-]+", " ", spelling.casefold()).strip(" \"'`*.!?")
 

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -81,15 +82,47 @@ class TierSettings(Table):
     kind: str
     model: str = ""
     file: str = "onnx/model_quantized.onnx"
+    # The rest is for tiers that are trained by gradient descent.
+    prompt: bool = False
+    learning_rate: PositiveFloat | None = None
+    batch: PositiveInt = 16
+    epochs: PositiveInt = 30
+    patience: PositiveInt = 5
+    rank: PositiveInt = 16
+    scaling: PositiveFloat = 0.25
+    # The rest is for tiers of an online cascade.
+    cost: NonNegativeFloat = 1
+    decay: Share = 0.9
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.model).name or self.kind
 
 
 class StudentSettings(Table):
     kind: str = "cascade"
     tiers: list[TierSettings] = Field(default=[], max_length=8)
+    retrain_every: PositiveInt = 1000
+    first_training: PositiveInt = 100
+    window: int = Field(default=20_000, ge=1, le=100_000)
+    mu: NonNegativeFloat = 0.0018
 
 
 class PolicySettings(Table):
     name: str = "margin"
+    rule: Literal["paced", "fixed", "dynamic", "pressure", "scaled"] = "paced"
+    threshold: float | None = None
+    z: float | None = None
+    history: int = Field(default=50, ge=2, le=10_000)
+    smoothing: float = Field(default=1, gt=0, le=1)
+    warm_up: NonNegativeInt = 0
+    spend_leftover: bool = False
+    encoder: TierSettings = TierSettings(kind="onnx", model="Xenova/all-MiniLM-L6-v2")
+
+
+class DriftSettings(Table):
+    track_mix: bool = True
+    alarms: bool = True
 
 
 class TeacherSettings(Table):

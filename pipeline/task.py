@@ -13,6 +13,7 @@ from pipeline.errors import UserError
 from pipeline.presets import DEFAULT_PRESET, PRESETS
 from pipeline.settings import (
     Budget,
+    DriftSettings,
     KafkaSettings,
     MetricsSettings,
     PolicySettings,
@@ -23,6 +24,8 @@ from pipeline.settings import (
 )
 
 MAX_LABELS = 500
+MAX_LISTED_LABELS = 20
+MAX_STUDENT_INSTRUCTION = 500
 T = TypeVar("T", bound=Table)
 
 
@@ -36,6 +39,7 @@ class Task(Table):
     budget: Budget = Budget(share=0.1, per_day=10_000)
     student: StudentSettings = StudentSettings()
     policy: PolicySettings = PolicySettings()
+    drift: DriftSettings = DriftSettings()
     teacher: TeacherSettings = TeacherSettings()
     kafka: KafkaSettings = KafkaSettings()
     metrics: MetricsSettings = MetricsSettings()
@@ -67,8 +71,18 @@ class Task(Table):
     def policy_settings(self) -> PolicySettings:
         return self._over_preset("policy", self.policy)
 
+    @property
+    def drift_settings(self) -> DriftSettings:
+        return self._over_preset("drift", self.drift)
+
     def _over_preset(self, key: str, table: T) -> T:
         return table.model_validate(PRESETS[self.preset].get(key, {}) | table.model_dump(exclude_unset=True))
+
+    def question(self) -> str:
+        """What follows an event's text in a student's prompt. It is kept short: every event pays for it."""
+        names = [name.replace("_", " ") for name in self.labels]
+        options = f"\nOptions: {', '.join(names)}" if len(names) <= MAX_LISTED_LABELS else ""
+        return f"\n\n{self.instruction[:MAX_STUDENT_INSTRUCTION]}{options}"
 
     def label_texts(self) -> list[str]:
         """Each label in plain words, with its description."""

@@ -1,12 +1,15 @@
 """Produces a data set into Kafka."""
 
 import time
+from collections.abc import Callable
 
 from pipeline.records import Feedback
 from pipeline.streaming.clients import Outbox, encode
 from pipeline.streaming.topics import Topics
 from pipeline.task import Task
 from producers.datasets import Row
+
+BURST = 20_000
 
 
 class Replay:
@@ -17,6 +20,12 @@ class Replay:
         self._outbox, self._topics, self._rows, self._rate = Outbox(task), Topics.of(task), rows, rate
         self._due, self._clock = 1.0, time.monotonic()
         self.sent = 0
+
+    def send_all(self, advance: Callable[[int], object] = int) -> None:
+        while (before := self.sent) < len(self._rows):
+            self.send_due(BURST)
+            advance(self.sent - before)
+            time.sleep(0.005 if self._rate else 0)
 
     def send_due(self, limit: int) -> None:
         """Send what the rate allows by now, up to `limit`. Time spent held back is not made up for."""

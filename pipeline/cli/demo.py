@@ -13,9 +13,9 @@ from pipeline.cli import options as shared
 @shared.data
 def demo(data: str | None, broker: str | None, rate: float, **options: Any) -> None:
     """Watch the whole pipeline work through a stream, live."""
-    from pipeline.cli.inputs import load_stream
+    from pipeline.cli.inputs import one_trial
     from pipeline.cli.live import LiveRun, staged
-    from pipeline.cli.results import present
+    from pipeline.cli.results import present_run
     from pipeline.cli.terminal import err
     from pipeline.cli.view import watching
     from producers.sample import SAMPLE_DATA, SAMPLE_TASK
@@ -23,12 +23,14 @@ def demo(data: str | None, broker: str | None, rate: float, **options: Any) -> N
     if data is None:
         options["task_file"] = options["task_file"] or SAMPLE_TASK
         err.print("Synthetic support tickets, with an outage and a wave of typos.")
-    task, rows = load_stream(data or SAMPLE_DATA, options)
+    trial = one_trial(data or str(SAMPLE_DATA), options)
+    stream = trial.stream()
     err.print("The teacher's answers are recorded, so nothing is paid for.")
     err.print(f"Kafka is at {broker}." if broker else "Kafka is an in-memory cluster; --broker uses a real one.")
     err.print("Starting the agent, teacher, trainer and monitor. A first run also downloads the models.")
-    with staged(task, rows, broker, not options["no_cache"]) as (task, roles):
-        live = LiveRun(task, rows, rate, in_memory=broker is None)
+    with staged(trial.task, stream.rows, broker, not options["no_cache"]) as (task, roles):
+        live = LiveRun(task, stream.rows, rate, in_memory=broker is None)
         with watching(live) as show:
             run = live.play(roles, show)
-    present(run, options)
+    run.changes = stream.changes
+    present_run(trial, run, options)

@@ -1,17 +1,20 @@
-"""From the shared options to a task and a stream."""
+"""From the shared options to trials."""
 
-from pathlib import Path
+import itertools
+import math
 from typing import Any
 
 from pipeline.errors import UserError
-from pipeline.labels import Labels
+from pipeline.evaluation.trials import Source, Trial
 from pipeline.policies import POLICIES
 from pipeline.settings import Budget
 from pipeline.task import Task, checked, load_task
-from producers.datasets import Columns, Row, load_dataset
-from producers.shifts import shifted
+from producers.datasets import Columns
+from producers.shifts import SHIFTS
 
 Options = dict[str, Any]
+SWEPT = ("shift", "preset", "policy", "seed", "budget")
+MAX_TRIALS = 100_000
 
 
 def with_broker(task: Task, broker: str | None) -> Task:
@@ -19,26 +22,36 @@ def with_broker(task: Task, broker: str | None) -> Task:
         return task.but(kafka=task.kafka.but(broker=broker))
 
 
-def load_stream(data: str | Path, options: Options, need_teacher: bool = True) -> tuple[Task, list[Row]]:
-    """The task with the options applied, and the rows in the order that they are to be streamed."""
-    task = load_task(options["task_file"]) if options["task_file"] else None
+def all_trials(data: str, options: Options, need_teacher: bool = True) -> list[Trial]:
+    """One for each combination of the options' values. What can be refused now is, before any long run."""
+    for path in filter(None, map(options.get, ("answers", "report"))):
+        if not path.resolve().parent.is_dir():
+            raise UserError(f"cannot write {path}: its folder does not exist")
+    for shift in options["shift"] or ():
+        SHIFTS.load(shift.partition(":")[0])
     teacher = options["teacher_column"] if need_teacher else None
-    dataset = load_dataset(data, Columns(options["text_column"], teacher, options["gold_column"], options["encoding"]))
-    task = _overridden(task or dataset.task(), options)
-    for key in ("answers",):
-        if options.get(key) and not options[key].resolve().parent.is_dir():
-            raise UserError(f"cannot write {options[key]}: its folder does not exist")
-    return task, shifted(dataset.spelled_as(Labels(task.labels)), options["shift"], task.seed)
+    columns = Columns(options["text_column"], teacher, options["gold_column"], options["encoding"])
+    source = Source(data, columns, options["rewrites"])
+    task = load_task(options["task_file"]) if options["task_file"] else source.dataset.task()
+    values = [options.get(key) or [None] for key in SWEPT]
+    if math.prod(map(len, values)) > MAX_TRIALS:
+        raise UserError(f"a sweep can have at most {MAX_TRIALS:,} runs")
+    return [
+        Trial(source, _overridden(task, *choices), shift, options.get("delay", 0), options["limit"])
+        for shift, *choices in itertools.product(*values)
+    ]
 
 
-def _overridden(task: Task, options: Options) -> Task:
-    calls = options.get("budget")
+def one_trial(data: str, options: Options, need_teacher: bool = True) -> Trial:
+    trial, *more = all_trials(data, options, need_teacher)
+    if more:
+        raise UserError("only `simulate` takes several values for an option")
+    return trial
+
+
+def _overridden(task: Task, preset: str | None, policy: str | None, seed: int | None, calls: int | None) -> Task:
+    budget = None if calls is None else Budget(calls=calls)
     with checked("the options"):
-        task = task.but(
-            seed=options["seed"],
-            preset=options.get("preset"),
-            policy=task.policy.but(name=options.get("policy")),
-            budget=None if calls is None else Budget(calls=calls),
-        )
+        task = task.but(seed=seed, preset=preset, policy=task.policy.but(name=policy), budget=budget)
     POLICIES.load(task.policy_settings.name)
     return task

@@ -48,6 +48,8 @@ def staged(task: Task, rows: list[Row], broker: str | None, store_features: bool
             kafka=task.kafka.but(broker=broker),
         )
         if broker is None:
+            if any(tier.kind in ("lora", "finetuned") for tier in task.student_settings.tiers):
+                raise UserError("this student's models are too large for the in-memory cluster; give --broker")
             task = stack.enter_context(memory_cluster(task))
         else:
             ensure_topics(task)

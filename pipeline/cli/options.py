@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 from pipeline.presets import PRESETS
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+MAX_SWEPT = 1000
 Decorator = Callable[[Any], Any]
 
 
@@ -21,6 +23,28 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
+class Several(click.ParamType):
+    """Values with commas between them. Whole numbers may also be a range, FIRST:LAST:STEP."""
+
+    def __init__(self, kind: click.ParamType) -> None:
+        self._kind, self.name = kind, kind.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
+        values: list[Any] = []
+        for part in str(value).split(","):
+            if isinstance(self._kind, click.IntRange) and part.count(":") == 2:
+                first, last, step = (self._kind.convert(number, param, ctx) for number in part.split(":"))
+                if not (step and 0 <= (last - first) // step < MAX_SWEPT):
+                    self.fail(f"{part} must be FIRST:LAST:STEP, with 1 to {MAX_SWEPT} values", param, ctx)
+                values += range(first, last + 1, step)
+            elif isinstance(self._kind, click.IntRange) and re.fullmatch(r"0\d+", part):
+                self.fail("write numbers without thousands separators; commas separate values", param, ctx)
+            else:
+                values.append(self._kind.convert(part.strip(), param, ctx))
+        return list(dict.fromkeys(values))
+
+
+COUNTS, NAMES = Several(click.IntRange(0)), Several(click.STRING)
 task_argument = click.argument("task_file", metavar="TASK", type=FILE)
 broker = click.option(
     "--broker", metavar="HOST:PORT", envvar="DRIFTCACHE_BROKER", help="Kafka, in place of the task file's."
@@ -30,15 +54,20 @@ data = _together(
     click.option("--teacher-column", default="teacher", help="A label, or labels with log-probabilities."),
     click.option("--gold-column", default="gold", help="Used for scoring only."),
     click.option("--encoding", default="utf-8", help="The data file's text encoding."),
-    click.option("--shift", metavar="NAME", help="Reorder or alter the stream. Without it the order is kept."),
-    click.option("--seed", type=click.IntRange(0), help="Seeds the shift and the engine.  [default: 0]"),
+    click.option(
+        "--shift", type=NAMES, metavar="NAME", help="Such as none (shuffled), label, label:0.5 or typos-last."
+    ),
+    click.option("--rewrites", metavar="FILE", help="Texts for the typo shifts, row for row, in place of rules."),
+    click.option("--limit", type=click.IntRange(1), metavar="N", help="Stream only the first N events."),
+    click.option("--seed", type=COUNTS, metavar="N", help="Seeds the shift and the engine.  [default: 0]"),
 )
 method = _together(
     click.option("--task", "task_file", type=FILE, help="Without it, the labels are the teacher's answers."),
-    click.option("--budget", type=click.IntRange(0), metavar="N", help="At most N teacher calls."),
-    click.option("--preset", type=click.Choice(list(PRESETS)), help="The student."),
-    click.option("--policy", metavar="NAME", help="Which events go to the teacher."),
+    click.option("--budget", type=COUNTS, metavar="N", help="At most N teacher calls."),
+    click.option("--preset", type=NAMES, metavar="NAME", help=f"The student: {', '.join(PRESETS)}."),
+    click.option("--policy", type=NAMES, metavar="NAME", help="Which events go to the teacher."),
     click.option("--answers", type=FILE, help="Write one prediction a line, as JSON."),
+    click.option("--report", type=FILE, help="Write a self-contained HTML report."),
     click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object."),
     click.option("--no-cache", is_flag=True, help="Neither read nor write stored encoder features."),
 )

@@ -1,11 +1,8 @@
-import time
 from typing import Any
 
 import click
 
 from pipeline.cli import options as shared
-
-BURST = 20_000
 
 
 @click.command()
@@ -16,18 +13,13 @@ BURST = 20_000
 @shared.data
 def replay(data: str, rate: float, broker: str | None, **options: Any) -> None:
     """Produce DATA into the task's events topic, and its gold labels into the feedback topic."""
-    from pipeline.cli.inputs import load_stream, with_broker
+    from pipeline.cli.inputs import one_trial, with_broker
     from pipeline.cli.terminal import progress_bar
     from pipeline.streaming.topics import ensure_topics
     from producers.replay import Replay
 
-    task, rows = load_stream(data, options, need_teacher=False)
-    task = with_broker(task, broker)
+    trial = one_trial(data, options, need_teacher=False)
+    task, rows = with_broker(trial.task, broker), trial.stream().rows
     ensure_topics(task)
-    stream = Replay(task, rows, rate)
-    with progress_bar() as progress:
-        bar = progress.add_task("Replaying", total=len(rows))
-        while stream.sent < len(rows):
-            stream.send_due(BURST)
-            progress.update(bar, completed=stream.sent)
-            time.sleep(0.005 if rate else 0)
+    with progress_bar("Replaying", len(rows)) as advance:
+        Replay(task, rows, rate).send_all(advance)

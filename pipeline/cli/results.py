@@ -1,38 +1,45 @@
-"""How `demo` and `simulate` present a run."""
+"""How `demo` and `simulate` present their results."""
 
 import json
+from pathlib import Path
 
 import click
 import msgspec
-from rich.table import Table
 
 from pipeline.cli.inputs import Options
-from pipeline.cli.terminal import out, percent, printable
+from pipeline.cli.terminal import print_rows
 from pipeline.errors import UserError
 from pipeline.evaluation.run import Run
-from pipeline.evaluation.scoring import summarise
+from pipeline.evaluation.scoring import Summary, summarise
+from pipeline.evaluation.sweep import curves
+from pipeline.evaluation.tables import Rows, run_rows, sweep_rows
+from pipeline.evaluation.trials import Trial
 
 
-def present(run: Run, options: Options) -> None:
-    summary = summarise(run)
-    if options["as_json"]:
-        click.echo(json.dumps(summary))
-    else:
-        table = Table.grid(padding=(0, 3))
-        table.add_row("events", f"{summary['events']:,}")
-        table.add_row(
-            "teacher calls", f"{run.teacher_calls:,} ({percent(run.teacher_calls / len(run.rows))} of events)"
-        )
-        table.add_row("accuracy", percent(summary["accuracy"]))
-        table.add_row("  teacher alone", percent(summary["teacher_alone_accuracy"]))
-        table.add_row("agreement with the teacher", percent(summary["agreement"]))
-        table.add_row("events a second", f"{summary['events_per_second']:,.0f}")
-        table.add_row("drift alarms", str(len(run.alarms)))
-        for alarm in run.alarms:
-            table.add_row(f"  at event {alarm.position:,}", printable(alarm.message))
-        out.print(table)
+def present_run(trial: Trial, run: Run, options: Options) -> None:
+    summary = trial.describe() | summarise(run)
+    _present(trial, [summary], summary, run_rows(summary), options)
     if options["answers"]:
-        try:
-            options["answers"].write_bytes(msgspec.json.Encoder().encode_lines(run.predictions))
-        except OSError as error:
-            raise UserError(f"cannot write {options['answers']}: {error.strerror}") from None
+        _write(options["answers"], msgspec.json.Encoder().encode_lines(run.predictions))
+
+
+def present_sweep(trial: Trial, runs: list[Summary], options: Options) -> None:
+    _present(trial, runs, {"curves": curves(runs), "runs": runs}, sweep_rows(runs), options)
+
+
+def _present(trial: Trial, runs: list[Summary], whole: Summary, rows: Rows, options: Options) -> None:
+    if options["as_json"]:
+        click.echo(json.dumps(whole))
+    else:
+        print_rows(rows)
+    if options["report"]:
+        from pipeline.evaluation.report import report
+
+        _write(options["report"], report(trial.source.dataset.name, runs).encode())
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None

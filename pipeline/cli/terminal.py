@@ -1,7 +1,12 @@
 """Terminal output. Progress goes to standard error, so that standard output can be piped."""
 
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -12,9 +17,15 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}"
+def print_rows(rows: Iterable[Iterable[str]]) -> None:
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*map(printable, row))
+    out.print(table)
 
 
-def progress_bar() -> Progress:
-    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=err)
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances the bar."""
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=err) as progress:
+        yield functools.partial(progress.advance, progress.add_task(title, total=total))

@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.cli.live import LiveRun
-from pipeline.cli.terminal import err, percent, printable
-from pipeline.evaluation.scoring import share_equal
+from pipeline.cli.terminal import err, printable
+from pipeline.evaluation.tables import percent
 from pipeline.records import Prediction
 
 RECENT = 300
@@ -35,7 +35,8 @@ class _View:
 
     def _accuracy(self) -> tuple[float | None, float | None]:
         recent, counts = self._seen[-RECENT:], self._counts
-        lately = share_equal([p.label for p in recent], [self._rows[p.id].gold for p in recent])
+        hits = [p.label == gold for p in recent if (gold := self._rows[p.id].gold)]
+        lately = sum(hits) / len(hits) if hits else None
         return counts["right"] / counts["scored"] if counts["scored"] else None, lately
 
     def _alarm_lines(self) -> list[str]:

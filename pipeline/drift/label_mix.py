@@ -5,7 +5,7 @@ import numpy as np
 from pipeline.arrays import Array
 from pipeline.records import Alarm
 
-SETTLING, DISTANCE = 200, 0.45
+SETTLING, DISTANCE = 200, 0.35
 
 
 class LabelMixDetector:

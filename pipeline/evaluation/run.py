@@ -1,6 +1,6 @@
 """What a pass over a stream produced, simulated or live."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pipeline.records import Alarm, Prediction
 from pipeline.task import Task
@@ -16,3 +16,5 @@ class Run:
     teacher_calls: int
     alarms: list[Alarm]
     seconds: float
+    changes: list[int] = field(default_factory=list)
+    """Where the stream was shifted."""

@@ -1,40 +1,109 @@
 """Figures for a run. This is the only reader of gold labels."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from pipeline.arrays import Array
 from pipeline.evaluation.run import Run
 from pipeline.labels import Labels, top_answer
 
+Summary = dict[str, Any]
+UNKNOWN, NO_LABEL = -1, -2
+"""Codes for a missing answer, and for gold that is none of the task's labels."""
+TIMELINE_STEPS = 60
+MAX_MARKED_VERSIONS = 30
 
-def share_equal(answers: Sequence[str | None], truths: Sequence[str | None]) -> float | None:
+
+def share_equal(answers: Array, truths: Array) -> float | None:
     """Over the events that have a truth."""
-    hits = [answer == truth for answer, truth in zip(answers, truths, strict=True) if truth is not None]
-    return sum(hits) / len(hits) if hits else None
+    known = truths != UNKNOWN
+    return float((answers[known] == truths[known]).mean()) if known.any() else None
 
 
-def teacher_labels(run: Run) -> list[str | None]:
+def area_under_curve(budgets: list[int], scores: list[float]) -> float:
+    """Divided by the range of the budgets, so that it reads as an average (thesis, 3.4)."""
+    if len(budgets) == 1:
+        return scores[0]
+    order = np.argsort(budgets)
+    return float(np.trapezoid(np.take(scores, order), np.take(budgets, order)) / np.ptp(budgets))
+
+
+def repeat_last_label(teacher: Array, calls: int, seed: int) -> Array:
+    """The answers of a baseline that asks at random, and otherwise repeats the teacher's last label."""
+    asked = np.zeros(len(teacher), bool)
+    asked[np.random.default_rng(seed).permutation(len(teacher))[:calls]] = True
+    last = np.maximum.accumulate(np.where(asked & (teacher >= 0), np.arange(len(teacher)), -1))
+    return np.where(last >= 0, teacher[last], 0)
+
+
+def recall_and_f1(answers: Array, gold: Array, names: list[str]) -> tuple[dict[str, float], float | None]:
+    """Recall for each label that gold has, and the macro-F1 over those labels."""
+    recall, f1 = {}, []
+    for index, name in enumerate(names):
+        if true := np.count_nonzero(gold == index):
+            given = gold[(answers == index) & (gold != UNKNOWN)]
+            hits = np.count_nonzero(given == index)
+            recall[name] = float(hits / true)
+            f1.append(2 * hits / (true + len(given)))
+    return recall, float(np.mean(f1)) if f1 else None
+
+
+def codes(run: Run) -> tuple[Array, Array, Array]:
+    """The answers, the teacher's labels and the gold labels, as label numbers."""
     labels = Labels(run.task.labels)
-    found = [None if row.teacher is None else labels.find(top_answer(row.teacher)) for row in run.rows]
-    return [None if index is None else labels.names[index] for index in found]
-
-
-def summarise(run: Run) -> dict[str, Any]:
-    answers, gold, teacher = (
-        [p.label for p in run.predictions],
-        [r.gold for r in run.rows],
-        teacher_labels(run),
+    number = {name: index for index, name in enumerate(labels.names)}
+    teacher = [labels.find(top_answer(row.teacher or "")) for row in run.rows]
+    return (
+        np.array([number[prediction.label] for prediction in run.predictions]),
+        np.array([UNKNOWN if index is None else index for index in teacher]),
+        np.array([UNKNOWN if row.gold is None else number.get(row.gold, NO_LABEL) for row in run.rows]),
     )
+
+
+def summarise(run: Run) -> Summary:
+    answers, teacher, gold = codes(run)
+    tiers = np.array([prediction.tier for prediction in run.predictions])
+    by_student, names = tiers != "teacher", list(run.task.labels)
+    recall, macro_f1 = recall_and_f1(answers, gold, names)
+    repeated = repeat_last_label(teacher, run.task.budget.calls or 0, run.task.seed)
     return {
         "events": len(run.rows),
         "teacher_calls": run.teacher_calls,
         "budget": run.task.budget.calls,
         "accuracy": share_equal(answers, gold),
         "agreement": share_equal(answers, teacher),
+        "macro_f1": macro_f1,
+        "recall": recall,
+        "student_accuracy": share_equal(answers[by_student], gold[by_student]),
+        "student_recall": recall_and_f1(answers[by_student], gold[by_student], names)[0],
         "teacher_alone_accuracy": share_equal(teacher, gold),
-        "reasons": dict(Counter(p.reason for p in run.predictions)),
+        "repeat_last_label_accuracy": share_equal(repeated, gold),
+        "tier_shares": {tier: count / len(tiers) for tier, count in Counter(tiers.tolist()).items()},
+        "reasons": dict(Counter(prediction.reason for prediction in run.predictions)),
         "drift_alarms": [alarm.position for alarm in run.alarms],
         "drift_messages": [alarm.message for alarm in run.alarms],
+        "shifts": run.changes,
         "events_per_second": len(run.rows) / run.seconds,
+        "timeline": _timeline(run, answers, teacher, gold, tiers),
+    }
+
+
+def _timeline(run: Run, answers: Array, teacher: Array, gold: Array, tiers: Array) -> Summary:
+    steps = np.array_split(np.arange(len(answers)), min(TIMELINE_STEPS, len(answers)))
+    values = np.array([prediction.policy_value for prediction in run.predictions])
+    versions = np.maximum.accumulate([prediction.model_version for prediction in run.predictions])
+    retrainings = (np.flatnonzero(np.diff(versions)) + 1).tolist()
+
+    def means(series: Array) -> list[float]:
+        return (np.add.reduceat(series, [s[0] for s in steps], dtype=float) / [len(s) for s in steps]).round(4).tolist()
+
+    return {
+        "position": [int(step[-1]) + 1 for step in steps],
+        "accuracy": [share_equal(answers[step], gold[step]) for step in steps],
+        "agreement": [share_equal(answers[step], teacher[step]) for step in steps],
+        "policy_value": means(values),
+        "tiers": {tier: means(tiers == tier) for tier in dict.fromkeys(tiers.tolist())},
+        "retrainings": retrainings if len(retrainings) <= MAX_MARKED_VERSIONS else [],
     }

@@ -2,10 +2,22 @@
 
 from pipeline.policies.base import Policy
 from pipeline.registry import Registry
+from pipeline.students.base import Student
 from pipeline.task import Task
 
-POLICIES = Registry("policy", {"margin": "pipeline.policies.margin:Margin"})
+POLICIES = Registry(
+    "policy",
+    {
+        "front-loading": "pipeline.policies.front_loading:FrontLoading",
+        "random": "pipeline.policies.random:Random",
+        "margin": "pipeline.policies.margin:Margin",
+        "entropy": "pipeline.policies.entropy:Entropy",
+        "coreset": "pipeline.policies.coreset:Coreset",
+        "committee": "pipeline.policies.committee:Committee",
+        "deferral": "pipeline.policies.deferral:Deferral",
+    },
+)
 
 
-def make_policy(task: Task) -> Policy:
-    return POLICIES.load(task.policy_settings.name)(task)
+def make_policy(task: Task, student: Student) -> Policy:
+    return POLICIES.load(task.policy_settings.name)(task, student)

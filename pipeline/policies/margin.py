@@ -1,19 +1,14 @@
-"""Margin sampling: ask when the two likeliest labels are close."""
+"""Margin sampling: ask when the two likeliest labels are close (Equation 2.1 of the thesis)."""
 
 import numpy as np
 
 from pipeline.arrays import TINY, Array
-from pipeline.policies.base import Policy
-from pipeline.policies.pacing import Pace
-from pipeline.policies.thresholds import Paced
-from pipeline.task import Task
+from pipeline.policies.base import ValuePolicy, View
 
 
-class Margin(Policy):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        self._rule = Paced()
+class Margin(ValuePolicy):
+    direction, default_threshold = -1, 5.0
 
-    def choose(self, probabilities: Array, pace: Pace) -> tuple[Array, Array]:
-        second, first = np.log(np.sort(probabilities, axis=1)[:, -2:] + TINY).T
-        return first - second, self._rule.chances(second - first, pace)
+    def values(self, view: View) -> Array:
+        second, first = np.log(np.sort(view.probabilities, axis=1)[:, -2:] + TINY).T
+        return first - second

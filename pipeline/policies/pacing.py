@@ -21,6 +21,9 @@ class Pace:
     """The share of the next events that the budget affords."""
     calls_left: float
     events_left: float
+    seen: int
+    behind: float
+    """How many calls fewer than an even pace have been made."""
 
 
 class Pacer:
@@ -43,7 +46,7 @@ class Pacer:
         calls_left, horizon = min(self._calls - self.spent, available), min(HORIZON, events_left)
         cushion = self._rate * HORIZON / 8 if self._strict_share else 0
         rate = min(self._rate + (self._credit - cushion) / horizon, calls_left / horizon)
-        return Pace(min(max(rate, 0), 1), calls_left, events_left)
+        return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit)
 
     def grant(self, wanted: Array, available: float) -> Array:
         """Which of the wanted calls are made. Never more than `available`, or than the budget so far."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.arrays import Array, Tensors, normalise
+from pipeline.errors import UserError
 from pipeline.labels import Labels
 from pipeline.records import Outcome
 from pipeline.task import Task
@@ -18,6 +19,13 @@ class Guesses:
     """One row an event, before the stream's label mix is taken into account."""
     tier: Array
     """Which tier answered each event."""
+    deferral: Array | None = None
+    """From 0 to 1, how much the student itself wants the teacher. Only some students say."""
+
+    def __getitem__(self, rows: slice) -> "Guesses":
+        return Guesses(
+            self.probabilities[rows], self.tier[rows], None if self.deferral is None else self.deferral[rows]
+        )
 
 
 @dataclass
@@ -26,6 +34,12 @@ class Lessons:
     targets: Array
     mixes: Array
     """The label mix that was assumed when each text was seen."""
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: slice | Array) -> "Lessons":
+        return Lessons([self.texts[i] for i in np.arange(len(self))[rows]], self.targets[rows], self.mixes[rows])
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome], labels: Labels) -> "Lessons | None":
@@ -46,10 +60,14 @@ class Student(ABC):
     In a simulation one copy does both.
     """
 
-    tier_names: list[str]
+    may_train_in_background = False
+    """The trainer sets this. A simulation trains in line, so that it can be repeated exactly."""
 
     def __init__(self, task: Task, store_features: bool) -> None:
         self.task, self.settings, self.store_features = task, task.student_settings, store_features
+        if not self.settings.tiers:
+            raise UserError("a student needs at least one tier")
+        self.tier_names = [tier.name for tier in self.settings.tiers]
 
     @abstractmethod
     def guess(self, texts: Sequence[str], mix: Array) -> Guesses:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pipeline.arrays import TINY, Array, softmax
+from pipeline.arrays import Array, cross_entropy, softmax
 
 STIFFNESS = 10.0
 
 
 def log_loss(weights: Array, scores: Array, offsets: Array, targets: Array) -> float:
-    return -float((targets * np.log(softmax(weights @ scores + offsets) + TINY)).sum())
+    return float(cross_entropy(softmax(weights @ scores + offsets), targets).sum())
 
 
 def improve(weights: Array, start: Array, scores: Array, offsets: Array, targets: Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.arrays import Array, Tensors, nest, normalise, softmax, unnest
+from pipeline.arrays import Array, Tensors, nest, nest_each, normalise, softmax, unnest
 from pipeline.students import blend
 from pipeline.students.base import Guesses, Lessons, Student
 from pipeline.students.tier import SCORES, Tier
@@ -20,7 +20,6 @@ class Cascade(Student):
     def __init__(self, task: Task, store_features: bool) -> None:
         super().__init__(task, store_features)
         self.tiers = [Tier(settings, task, store_features) for settings in self.settings.tiers]
-        self.tier_names = [tier.name for tier in self.tiers]
         stages, labels = len(self.tiers), len(task.labels)
         self._start = np.tril(np.ones((stages, stages))).repeat(SCORES, axis=1) * 0.3
         self._blend = self._start.copy()
@@ -40,10 +39,18 @@ class Cascade(Student):
             scores[rows, stage * SCORES : (stage + 1) * SCORES] = tier.scores(features)
             probabilities = softmax(self._blend[stage] @ scores[rows])
             guesses.probabilities[rows], guesses.tier[rows] = probabilities, stage
-            rows = rows[normalise(probabilities * mix).max(axis=1) < SURE]
+            rows = rows[~self.is_sure(probabilities, mix)]
             if not len(rows):
                 break
         return guesses
+
+    @staticmethod
+    def is_sure(evidence: Array, mix: Array) -> Array:
+        return normalise(evidence * mix).max(axis=1) >= SURE
+
+    def untaught_guesses(self, lessons: int) -> Array:
+        """What all tiers together made of the latest lessons, just before learning them."""
+        return softmax(self._blend[-1] @ self._past["scores"][-lessons:])
 
     def learn(self, lessons: Lessons) -> None:
         features = [tier.encoder.encode(lessons.texts) for tier in self.tiers]
@@ -67,10 +74,7 @@ class Cascade(Student):
         return True
 
     def export(self) -> Tensors:
-        model = {"blend": self._blend.copy()}
-        for stage, tier in enumerate(self.tiers):
-            model |= nest(f"tier{stage}", tier.export())
-        return model
+        return {"blend": self._blend.copy()} | nest_each("tier", (tier.export() for tier in self.tiers))
 
     def restore(self, model: Tensors) -> None:
         self._blend = model["blend"].copy()
@@ -78,10 +82,8 @@ class Cascade(Student):
             tier.restore(unnest(f"tier{stage}", model))
 
     def checkpoint(self) -> Tensors:
-        checkpoint = self.export() | nest("past", self._past)
-        for stage, tier in enumerate(self.tiers):
-            checkpoint |= nest(f"head{stage}", tier.head.checkpoint())
-        return checkpoint
+        heads = nest_each("head", (tier.head.checkpoint() for tier in self.tiers))
+        return self.export() | nest("past", self._past) | heads
 
     def resume(self, checkpoint: Tensors) -> None:
         self.restore(checkpoint)

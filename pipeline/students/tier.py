@@ -1,7 +1,6 @@
 """One tier of a cascade: a frozen encoder, its zero-shot scores and a head."""
 
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ SCORES = 2
 
 class Tier:
     def __init__(self, settings: TierSettings, task: Task, store_features: bool) -> None:
-        self.name = PurePath(settings.model).name or settings.kind
         self.encoder = make_encoder(settings, task, store_features)
         self._zero_shot = np.ascontiguousarray(self.encoder.label_vectors(), np.float32)
         self._weights, self._biases = np.zeros_like(self._zero_shot), np.zeros(len(task.labels), np.float32)

@@ -11,21 +11,11 @@ from pipeline.students.encoders.base import Encoder
 if TYPE_CHECKING:
     from pipeline.prompting import Prompted
 
-MAX_LISTED_LABELS = 20
-"""A longer list would cost several times the text itself, on every event."""
-MAX_INSTRUCTION = 500
-
 
 class PromptedEncoder(Encoder):
     @property
     def identity(self) -> str:
-        return f"{super().identity} {self._question}"
-
-    @property
-    def _question(self) -> str:
-        names = [name.replace("_", " ") for name in self.task.labels]
-        options = f"\nOptions: {', '.join(names)}" if len(names) <= MAX_LISTED_LABELS else ""
-        return f"\n\n{self.task.instruction[:MAX_INSTRUCTION]}{options}"
+        return f"{super().identity} {self.task.question()}"
 
     @cached_property
     def _model(self) -> "Prompted":
@@ -34,7 +24,7 @@ class PromptedEncoder(Encoder):
 
         if not networks.is_seq2seq(self.tier.model):
             raise UserError(f"a prompted tier needs a seq2seq model, and {self.tier.model!r} is not one")
-        return Prompted(self.tier.model, list(self.task.labels), "", self._question, networks.quick_dtype())
+        return Prompted(self.tier.model, list(self.task.labels), "", self.task.question(), networks.quick_dtype())
 
     def encode(self, texts: Sequence[str]) -> Array:
         from pipeline import networks

@@ -1,0 +1,82 @@
+"""Many trials, with a journal that lets an interrupted sweep go on where it stopped."""
+
+import functools
+import json
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from statistics import fmean
+
+from pipeline.evaluation.scoring import Summary, area_under_curve, summarise
+from pipeline.evaluation.trials import Trial
+
+AVERAGED = (
+    "accuracy",
+    "agreement",
+    "macro_f1",
+    "teacher_calls",
+    "teacher_alone_accuracy",
+    "repeat_last_label_accuracy",
+)
+
+
+def _summary(store_features: bool, keyed: tuple[str, Trial]) -> tuple[str, Summary]:
+    return keyed[0], summarise(keyed[1].run(store_features))
+
+
+def sweep(
+    trials: Sequence[Trial], journal: Path, store_features: bool, jobs: int, advance: Callable[[int], object] = int
+) -> list[Summary]:
+    """One summary a trial. Those that the journal has are not run again."""
+    keys, done = [trial.key() for trial in trials], dict[str, Summary]()
+    journal.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        file = stack.enter_context(journal.open("a+", encoding="utf-8", buffering=1))
+        file.seek(0)
+        for line in file:
+            with suppress(ValueError):  # An interruption can cut the last line short.
+                done.update([json.loads(line)])
+        todo = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in done}
+        advance(len(trials) - len(todo))
+        work = functools.partial(_summary, store_features)
+        results: Iterator[tuple[str, Summary]] = map(work, todo.items())
+        if jobs > 1 and len(todo) > 1:
+            pool = multiprocessing.get_context("spawn").Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+            results = stack.enter_context(pool).imap_unordered(work, todo.items())
+        for key, summary in results:
+            done[key] = summary
+            print("\n" + json.dumps([key, summary]), file=file)
+            advance(1)
+    return [trial.describe() | done[key] for key, trial in zip(keys, trials, strict=True)]
+
+
+def mean_of(runs: Sequence[Summary], figure: str) -> float | None:
+    values = [run[figure] for run in runs if run[figure] is not None]
+    return fmean(values) if values else None
+
+
+def curve(runs: Sequence[Summary]) -> Summary:
+    """Means over seeds at each budget, and each figure's area under the curve over the budgets."""
+    budgets = sorted({run["budget"] for run in runs})
+    at = [[run for run in runs if run["budget"] == budget] for budget in budgets]
+    points = {figure: [mean_of(group, figure) for group in at] for figure in AVERAGED}
+    known = {figure: [y for y in ys if y is not None] for figure, ys in points.items()}
+    areas = {f: area_under_curve(budgets, ys) if len(ys) == len(budgets) else None for f, ys in known.items()}
+    return {"budgets": budgets, "by_budget": points, "auc": areas}
+
+
+def grouped(runs: Sequence[Summary]) -> dict[tuple[str | None, str, str], list[Summary]]:
+    """By shift, preset and policy."""
+    groups: dict[tuple[str | None, str, str], list[Summary]] = {}
+    for run in runs:
+        groups.setdefault((run["shift"], run["preset"], run["policy"]), []).append(run)
+    return groups
+
+
+def curves(runs: Sequence[Summary]) -> list[Summary]:
+    return [
+        {"shift": shift, "preset": preset, "policy": policy} | curve(group)
+        for (shift, preset, policy), group in grouped(runs).items()
+    ]

@@ -1,0 +1,46 @@
+"""Results as rows of text, for the terminal and for the HTML report."""
+
+from collections.abc import Sequence
+
+from pipeline.evaluation.scoring import Summary
+from pipeline.evaluation.sweep import curves
+
+Rows = list[list[str]]
+
+
+def percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def run_rows(summary: Summary) -> Rows:
+    calls, recall = summary["teacher_calls"], sorted(summary["recall"].items(), key=lambda item: item[1])
+    rows = [
+        ["events", f"{summary['events']:,}"],
+        ["teacher calls", f"{calls:,} ({percent(calls / summary['events'])} of events)"],
+        ["accuracy", percent(summary["accuracy"])],
+        ["  teacher alone", percent(summary["teacher_alone_accuracy"])],
+        ["  repeat the last teacher label", percent(summary["repeat_last_label_accuracy"])],
+        ["agreement with the teacher", percent(summary["agreement"])],
+        ["macro-F1", percent(summary["macro_f1"])],
+        ["recall, lowest first", ", ".join(f"{label} {share:.0%}" for label, share in recall[:12]) or "n/a"],
+        ["answered by", ", ".join(f"{tier} {share:.0%}" for tier, share in summary["tier_shares"].items())],
+        ["events a second", f"{summary['events_per_second']:,.0f}"],
+        ["drift alarms", str(len(summary["drift_alarms"]))],
+    ]
+    alarms = zip(summary["drift_alarms"], summary["drift_messages"], strict=True)
+    return rows + [[f"  at event {position:,}", message] for position, message in alarms]
+
+
+def sweep_rows(runs: Sequence[Summary]) -> Rows:
+    """A header, then each curve's areas over the budgets."""
+    figures = {
+        "accuracy": "accuracy",
+        "teacher_alone_accuracy": "teacher alone",
+        "repeat_last_label_accuracy": "repeat last label",
+        "agreement": "agreement",
+        "macro_f1": "macro-F1",
+    }
+    return [["shift", "preset", "policy", *figures.values()]] + [
+        [curve["shift"] or "file order", curve["preset"], curve["policy"], *(percent(curve["auc"][f]) for f in figures)]
+        for curve in curves(runs)
+    ]

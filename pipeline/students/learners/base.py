@@ -1,0 +1,34 @@
+"""What every learner provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from pipeline.arrays import Array, Tensors
+from pipeline.settings import TierSettings
+from pipeline.students.base import Lessons
+from pipeline.task import Task
+
+
+class Learner(ABC):
+    """The loss is always the cross-entropy against the teacher's soft labels."""
+
+    def __init__(self, tier: TierSettings, task: Task, store_features: bool) -> None:
+        self.tier, self.task = tier, task
+
+    @abstractmethod
+    def predict(self, texts: Sequence[str]) -> Array:
+        """Probabilities, one row a text."""
+
+    @abstractmethod
+    def step(self, lessons: Lessons) -> None:
+        """One online update."""
+
+    @abstractmethod
+    def fit(self, lessons: Lessons) -> None:
+        """Forget all training, and train on these."""
+
+    @abstractmethod
+    def export(self) -> Tensors: ...
+
+    @abstractmethod
+    def restore(self, tensors: Tensors) -> None: ...

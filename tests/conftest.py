@@ -1,0 +1,41 @@
+import uuid
+
+import pytest
+from hypothesis import settings
+
+from benchmarks.kafka import NoKafka, kafka
+from producers.datasets import load_dataset
+from producers.sample import SAMPLE_DATA
+from tests.support.cluster import Pipeline
+from tests.support.parts import missing
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def feature_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DRIFTCACHE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("DRIFTCACHE_BROKER", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def broker():
+    try:
+        with kafka() as address:
+            yield address
+    except NoKafka as error:
+        missing(str(error))
+
+
+@pytest.fixture(scope="session")
+def tickets():
+    return load_dataset(SAMPLE_DATA).rows
+
+
+@pytest.fixture
+def pipeline(broker, tmp_path):
+    with Pipeline(broker, tmp_path, f"test-{uuid.uuid4().hex[:8]}") as running:
+        yield running

@@ -1,0 +1,52 @@
+import os
+import time
+
+import numpy as np
+import pytest
+
+from pipeline.labels import Labels
+from pipeline.presets import MINILM, NGRAMS
+from pipeline.students.base import Lessons
+from pipeline.task import Task, load_task
+from producers.sample import SAMPLE_TASK
+
+
+def missing(why):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+
+
+def ticket_task(**changes):
+    return Task.model_validate(load_task(SAMPLE_TASK).model_dump(exclude_unset=True) | {"preset": "linear"} | changes)
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.05)
+    return result
+
+
+def lessons_of(rows):
+    labels = Labels(ticket_task().labels)
+    targets = np.array([labels.probabilities(row.gold) for row in rows])
+    return Lessons([row.text for row in rows], targets, np.full_like(targets, 1 / len(labels)))
+
+
+SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+SMALL_T5 = "google/flan-t5-small"
+QUICK = {"epochs": 1, "learning_rate": 2e-3}
+ONLINE = [NGRAMS | {"batch": 8}, {"kind": "finetuned", "model": SMALL_ENCODER, "cost": 1182}]
+SMALL_STUDENTS = {
+    "linear": {"kind": "cascade", "tiers": [NGRAMS]},
+    "every frozen tier": {
+        "kind": "cascade",
+        "tiers": [NGRAMS, MINILM, {"kind": "encoder", "model": SMALL_ENCODER}, {"kind": "prompted", "model": SMALL_T5}],
+    },
+    "tuned": {"kind": "tuned", "tiers": [NGRAMS, {"kind": "lora", "model": SMALL_ENCODER} | QUICK]},
+    "logistic": {"kind": "retrained", "tiers": [MINILM], "retrain_every": 100, "first_training": 10},
+    "t5 with lora": {"kind": "retrained", "tiers": [{"kind": "lora", "model": "google-t5/t5-small"} | QUICK]},
+    "distilled": {"kind": "distilled", "tiers": [NGRAMS]},
+    "online cascade": {"kind": "online-cascade", "tiers": ONLINE},
+    "online ensemble": {"kind": "online-ensemble", "tiers": [NGRAMS, MINILM]},
+}

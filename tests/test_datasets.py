@@ -1,0 +1,95 @@
+import csv
+import json
+import math
+
+import pyarrow
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyarrow import parquet
+
+from pipeline.errors import UserError
+from pipeline.labels import Labels
+from producers.datasets import Columns, Row, load_dataset
+
+CLEAN = 'text,teacher,gold\n"Café, twice",billing,billing\n"It broke;\nbadly",bug,bug\n'
+ROWS = [Row("0", "Café, twice", "billing", "billing"), Row("1", "It broke;\nbadly", "bug", "bug")]
+RECORDS = [{"text": row.text, "teacher": row.teacher, "gold": row.gold} for row in ROWS]
+
+
+def read(tmp_path, content, name="data.csv", **columns):
+    (tmp_path / name).write_bytes(content.encode(columns.get("encoding", "utf-8")))
+    return load_dataset(tmp_path / name, Columns(**columns))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("text,teacher,gold", " Text , TEACHER,Gold "),
+        "Ticket export, March\n\n" + CLEAN + ",,\n\n",
+        "text\n" + CLEAN,
+        'sep=;\ntext;teacher;gold\nCafé, twice;billing;billing\n"It broke;\nbadly";bug;bug\n',
+        'gold\ttext\tteacher\t\nbilling\tCafé, twice\tbilling\t\nbug\t"It broke;\nbadly"\tbug\t\n',
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    assert read(tmp_path, content).rows == ROWS
+
+
+def test_other_formats_and_encodings(tmp_path):
+    assert read(tmp_path, "\n\n".join(map(json.dumps, RECORDS)), "data.JSONL").rows == ROWS
+    assert read(tmp_path, CLEAN, encoding="utf-16").rows == read(tmp_path, CLEAN, encoding="cp1252").rows == ROWS
+    with pytest.raises(UserError, match="--encoding"):
+        load_dataset(tmp_path / "data.csv")
+    parquet.write_table(pyarrow.Table.from_pylist(RECORDS), tmp_path / "data.parquet")
+    assert load_dataset(tmp_path / "data.parquet").rows == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("body,teacher\nx,y\n", "no header with a column 'text'"),
+        ("text,answer\nx,y\n", "no column 'teacher'"),
+        ("text,teacher\n", "no rows"),
+        ("text,teacher\nx,y\nno, quotes,y\n", "line 3: 3 cells"),
+        ('text,teacher\nx,y\n"open,y\nx,y\n', "line 3"),
+        ("text,teacher\nx,y\n,y\n", "line 3: the column 'text' is empty"),
+        ("id,text,teacher\n7,x,y\n7,z,y\n", "line 3: the id '7' is used twice"),
+        ("text,Text,teacher\nx,x,y\n", "twice"),
+        ("text,teacher\nx,{'a': 0.9}\n", "log-probabilities"),
+    ],
+)
+def test_faults_are_named_with_their_line(tmp_path, content, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, content)
+
+
+@given(
+    st.lists(st.text('ab ,;|\t"\né', min_size=1).map(str.strip).filter(bool), min_size=1),
+    st.sampled_from(",;\t|"),
+)
+def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
+    path = tmp_path_factory.mktemp("csv") / "data.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, delimiter=separator).writerows([["text", "teacher"], *([text, "x"] for text in texts)])
+    assert [row.text for row in load_dataset(path).rows] == texts
+
+
+def test_labels_come_from_the_teacher_and_slips_are_left_out(tmp_path):
+    lines = ["x,joy,other"] * 40 + ["x,Joy,JOY"] * 5 + ["x,fear,fear"] * 40 + ["x,joyfear,joy", "x,,joy"]
+    dataset = read(tmp_path, "text,teacher,gold\n" + "\n".join(lines))
+    assert list(dataset.task().labels) == ["fear", "joy"]
+    assert {row.gold for row in dataset.spelled_as(Labels(["fear", "joy"]))} == {"other", "joy", "fear"}
+    with pytest.raises(UserError, match="no gold label"):
+        dataset.spelled_as(Labels(["yes", "no"]))
+
+
+def test_cache_llm_folder(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"classes": ["up", "down"], "prompt_in": "Which way?\n INPUT: "}))
+    soft = {" down": math.log(0.6), " up": math.log(0.2), "!": math.log(0.2)}
+    (tmp_path / "train_soft.csv").write_text(f'input,gold_hard,llm_soft\nfalling,down,"{[soft]}"\n')
+    dataset = load_dataset(tmp_path)
+    assert dataset.task().instruction == "Which way?"
+    assert Labels(dataset.labels).probabilities(dataset.rows[0].teacher) == pytest.approx([0.25, 0.75])

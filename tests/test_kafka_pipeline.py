@@ -1,0 +1,161 @@
+"""The roles as separate processes, on real Apache Kafka."""
+
+import base64
+import json
+import sys
+import threading
+
+import numpy as np
+from confluent_kafka import TopicPartition
+
+from pipeline.labels import top_answer
+from pipeline.streaming.clients import Outbox, make_consumer
+from pipeline.streaming.ledger import Ledger, Purse
+from pipeline.streaming.models import CHUNK_BYTES, Manifest, Model, ModelReader, publish
+from producers.datasets import Row
+
+
+def numbered(tickets, count):
+    return [Row(f"e{i}", f"{tickets[i % len(tickets)].text} #{i}") for i in range(count)]
+
+
+def test_all_roles_answer_learn_and_report(pipeline, tickets):
+    pipeline.configure(preset="fast", budget={"calls": 300, "events": 1600})
+    agent, teacher, trainer, monitor = pipeline.start("agent", "teacher", "trainer", "monitor")
+    rows = tickets[:1600]
+    pipeline.replay(rows, rate=300)
+    answers = pipeline.answered(rows)
+
+    taught = [row for row in rows if answers[row.id]["source"] == "teacher"]
+    assert 250 <= len(taught) <= Ledger(pipeline.task).spent("total") <= 300
+    assert all(row.teacher[answers[row.id]["label"]] == row.teacher[top_answer(row.teacher)] for row in taught)
+    assert answers[rows[-1].id]["model_version"] > 3
+    assert all(event.keys() == {"id", "text"} for event in pipeline.records(pipeline.topics.events))
+
+    right = sum(answers[row.id]["label"] == row.gold for row in rows)
+    assert right / len(rows) > 0.7
+    pipeline.until(lambda: monitor.metric("driftcache_scored_total") == len(rows))
+    assert monitor.metric("driftcache_scored_total", result="right") == right
+    assert sum(p.metric("driftcache_predictions_total") for p in (agent, teacher)) == len(rows)
+    assert teacher.metric("driftcache_budget_spent_calls", period="total") == len(taught)
+    alarms = pipeline.records(pipeline.topics.drift)
+    assert any("outage" in alarm["message"] for alarm in alarms)
+    assert agent.metric("driftcache_drift_alarms_total") == len(alarms)
+    assert [process.stop() for process in (agent, teacher, trainer, monitor)] == [0, 0, 0, 0]
+
+
+def test_agent_killed_in_mid_stream_loses_nothing(pipeline, tickets):
+    pipeline.configure(preset="fast", budget={"calls": 0})
+    rows = numbered(tickets, 5000)
+    (agent,) = pipeline.start("agent")
+    pipeline.replay(rows[:1000])
+    group = make_consumer(pipeline.task, f"{pipeline.name}.agent")
+    partitions = [TopicPartition(pipeline.topics.events, p) for p in range(4)]
+    pipeline.until(lambda: sum(p.offset for p in group.committed(partitions, timeout=10)) == 1000)
+    pipeline.replay(rows[1000:])
+    pipeline.until(lambda: len(pipeline.answers()) > 1200)
+    agent.kill()
+    assert len(pipeline.answers()) < len(rows)
+    pipeline.start("agent")
+    pipeline.answered(rows)
+    ids = [prediction["id"] for prediction in pipeline.records(pipeline.topics.predictions)]
+    assert ids.count("e0") == 1
+
+
+def test_batch_that_raises_and_unreadable_events_lose_nothing(pipeline, tickets):
+    pipeline.configure(budget={"calls": 0})
+    rows = [*tickets[:100], Row("poison", "POISON"), *tickets[100:200]]
+    bad = {
+        b"not json": "malformed",
+        b'{"id": 1}': "text",
+        b'{"id": 2, "text": 5}': "Expected `str`",
+        b'{"id": 3, "text": " "}': "empty",
+        b'{"id": 4, "text": "\xff"}': "UTF-8",
+    }
+    pipeline.replay(rows[:150])
+    pipeline.produce(pipeline.topics.events, bad)
+    pipeline.replay(rows[150:])
+    pipeline.start("agent", command=[sys.executable, "-m", "tests.support.faulty_agent"])
+
+    answers = pipeline.answered(rows)
+    assert [key for key, answer in answers.items() if answer["reason"] == "student_error"] == ["poison"]
+    pipeline.until(lambda: len(pipeline.records(pipeline.topics.dead_letters)) == len(bad))
+    for letter in pipeline.records(pipeline.topics.dead_letters):
+        assert bad[base64.b64decode(letter["value_base64"])] in letter["cause"]
+
+
+def test_refused_delivery_stops_the_agent_without_a_commit(pipeline, tickets):
+    from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+
+    pipeline.configure(budget={"calls": 0})
+    admin = AdminClient({"bootstrap.servers": pipeline.broker})
+
+    def limit_predictions(size):
+        entry = ConfigEntry("max.message.bytes", size, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", pipeline.topics.predictions, incremental_configs=[entry])
+        admin.incremental_alter_configs([resource])[resource].result()
+
+    limit_predictions("10")
+    pipeline.replay(tickets[:50])
+    agent = pipeline.launch("agent")
+    assert agent.popen.wait(60) == 1
+    assert "refused a message" in agent.log
+    agent.kill()
+    limit_predictions("1000000")
+    pipeline.start("agent")
+    assert len(pipeline.answered(tickets[:50])) == 50
+
+
+def test_failed_calls_end_in_the_students_answer(pipeline, tickets):
+    (pipeline.folder / "teacher.py").write_text(
+        "def classify(text):\n    return {'refuse': None, 'babble': 'maybe bug?', 'fine': 'Sales.'}[text]\n"
+    )
+    pipeline.configure(budget={"share": 1.0}, teacher={"kind": "python", "path": "teacher.py", "function": "classify"})
+    pipeline.start("agent", "teacher")
+    rows = [Row(f"{text}{i}", text) for i in range(150) for text in ("refuse", "babble", "crash", "fine")]
+    pipeline.replay(rows)
+    endings = {(key.rstrip("0123456789"), a["source"], a["reason"]) for key, a in pipeline.answered(rows).items()}
+    assert endings >= {
+        ("refuse", "student", "teacher_refused"),
+        ("babble", "student", "teacher_invalid"),
+        ("crash", "student", "teacher_failed"),
+        ("fine", "teacher", "selected"),
+    }
+
+
+def test_racing_and_restarted_purses_never_pass_the_cap(pipeline):
+    pipeline.configure(budget={"calls": 100, "per_hour": 60})
+    purses, granted, hour = [Purse(pipeline.task) for _ in range(4)], [], 1_800_000_000
+
+    def spend(purse):
+        granted.extend(purse.reserve(3, hour) for _ in range(12))
+
+    threads = [threading.Thread(target=spend, args=(purse,)) for purse in purses]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    restarted = Purse(pipeline.task)
+    assert sum(granted) + restarted.reserve(100, hour) == 60
+    assert restarted.reserve(100, hour + 3600) == 40
+    assert purses[0].reserve(1, hour + 7200) == 0
+
+
+def test_share_is_a_hard_cap_in_the_ledger(pipeline, tickets):
+    pipeline.configure(budget={"share": 0.1})
+    purse = Purse(pipeline.task)
+    assert purse.reserve(5, 0) == 0
+    pipeline.replay(tickets[:75])
+    assert purse.reserve(50, 0) == 7
+
+
+def test_model_larger_than_a_message_arrives_whole(pipeline):
+    pipeline.configure()
+    weights, topic = np.random.default_rng(0).random(1_000_000), pipeline.topics.models
+    size = publish(Outbox(pipeline.task), topic, Model(Manifest(7, "", [], 0, 0, 0), {"w": weights}), "1")
+    assert size > 5 * CHUNK_BYTES
+    torn = dict(pipeline.messages(topic)[0].headers())
+    torn["manifest"] = json.dumps(json.loads(torn["manifest"]) | {"version": 8}).encode()
+    pipeline.produce(topic, [b"part of a later model"], key="0/0", headers=torn)
+
+    model = ModelReader(pipeline.task, topic).latest()
+    assert model.manifest.version == 7
+    assert np.array_equal(model.tensors["w"], weights)

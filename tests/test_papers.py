@@ -1,0 +1,151 @@
+"""The papers' formulas against values worked by hand, and their procedures."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline.evaluation.scoring import area_under_curve, recall_and_f1, repeat_last_label
+from pipeline.evaluation.simulation import simulate
+from pipeline.policies import make_policy
+from pipeline.policies.base import View
+from pipeline.policies.pacing import Pace
+from pipeline.policies.thresholds import Threshold
+from pipeline.presets import NGRAMS
+from pipeline.settings import PolicySettings, TierSettings
+from pipeline.students import make_student
+from pipeline.students.learners import make_learner
+from pipeline.students.online_cascade import expected_cost
+from tests.support.parts import QUICK, SMALL_ENCODER, lessons_of, ticket_task
+
+EVEN = np.full(6, 1 / 6)
+
+
+def pace(behind=0):
+    return Pace(0.5, 100, 1000, 0, behind)
+
+
+def policy(name):
+    task = ticket_task(policy={"name": name})
+    return make_policy(task, make_student(task))
+
+
+def view(texts, probabilities=None, version=0):
+    return View(texts, np.array(probabilities), None, EVEN, version)
+
+
+def test_margin_and_entropy():
+    row = view(["x"], [[0.5, 0.125, 0.25, 0.125]])
+    assert policy("margin").values(row) == pytest.approx([math.log(2)])
+    assert policy("entropy").values(row) == pytest.approx([1.75 * math.log(2)])
+
+
+def test_coreset_remembers_only_what_was_sent():
+    coreset, texts = policy("coreset"), ["My invoice is wrong", "Penguins live on ice"]
+    assert coreset.values(view(texts)).tolist() == [-1, -1]
+    coreset.asked(np.array([True, False]))
+    assert coreset.values(view(texts)) == pytest.approx([1, 0], abs=0.15)
+
+
+def test_committee_counts_dissent_among_four_earlier_versions():
+    committee = policy("committee")
+    student, texts = committee.student, ["x"] * 100
+    for version, favourite in enumerate([5, 0, 0, 1, 2, 0]):
+        student.restore(student.export() | {"tier0.biases": 99 * np.eye(6, dtype=np.float32)[favourite]})
+        values = committee.values(view(texts, student.guess(texts, EVEN).probabilities, version))
+    assert set(values) == {0.5}
+    assert student.guess(["x"], EVEN).probabilities.argmax() == 0
+
+
+@pytest.mark.parametrize(
+    ("rule", "urgency", "behind", "chance"),
+    [
+        ("fixed", 4.1, 0, 1),
+        ("fixed", 3.9, 0, 0),
+        ("dynamic", 6.61, 0, 1),
+        ("dynamic", 6.59, 0, 0),
+        ("pressure", 5.61, 25, 1),
+        ("pressure", 5.59, 25, 0),
+        ("pressure", 7.5, -25, 0),
+        ("scaled", 6.8, 0, 0.9),
+        ("scaled", 9, 0, 1),
+        ("scaled", 4, 0, 0),
+    ],
+)
+def test_threshold_rules(rule, urgency, behind, chance):
+    """The last eight values have mean 5 and deviation 2, so Equation 4.1 with z = 0.8 gives 6.6."""
+    threshold = Threshold(PolicySettings(rule=rule, history=8), fixed=4, z=0.8)
+    chances = threshold.chances(np.array([100, 2, 4, 4, 4, 5, 5, 7, 9, urgency], float), pace(behind))
+    assert chances[-1] == pytest.approx(chance)
+
+
+def test_smoothing_carries_over_batches():
+    threshold = Threshold(PolicySettings(rule="fixed", smoothing=0.3), fixed=5.09, z=0)
+    assert threshold.chances(np.array([0.0, 10]), pace()).tolist() == [0, 0]  # 0, 3
+    assert threshold.chances(np.array([10.0, 5]), pace()).tolist() == [1, 0]  # 5.1, 5.07
+
+
+def test_cascade_cost_objective():
+    deferrals, losses = torch.tensor([[0.5], [0.25]]), torch.tensor([[2.0], [1.0]])
+    expected = (0.5 * 0.1 + 0.5 * 2) + 0.5 * (0.25 * 3 + 0.75 * 1)
+    assert expected_cost(deferrals, losses, torch.tensor([0.1, 3])).item() == pytest.approx(expected)
+
+
+def test_scores():
+    assert area_under_curve([3000, 1000, 2000], [0.9, 0.5, 0.6]) == pytest.approx(0.65)
+    recall, f1 = recall_and_f1(np.array([0, 0, 1, 0, 1]), np.array([0, 0, 1, 1, -1]), ["a", "b", "unused"])
+    assert (recall, f1) == ({"a": 1, "b": 0.5}, pytest.approx((4 / 5 + 2 / 3) / 2))
+    assert repeat_last_label(np.array([2, -1, 1, -1]), 4, 0).tolist() == [2, 2, 1, 1]
+
+
+def test_neural_caching_warms_up_retrains_on_schedule_and_spends_the_rest_last(tickets):
+    student = {"tiers": [NGRAMS], "retrain_every": 320}
+    task = ticket_task(preset="neural-caching", student=student, policy={"threshold": -1}, budget={"calls": 150})
+    predictions = simulate(task, tickets[:800]).predictions
+    assert [i for i, p in enumerate(predictions) if p.source == "teacher"] == [*range(100), *range(750, 800)]
+    versions = [p.model_version for p in simulate(task.but(policy={"name": "random"}), tickets[:800]).predictions]
+    assert (np.flatnonzero(np.diff(versions)) + 1).tolist() == [112, 320, 640]
+
+
+def test_window_forgets_old_labels(tickets):
+    bugs, sales = ([row for row in tickets if row.gold == label][:50] for label in ("bug", "sales"))
+    for window, label in ((100, 1), (50, 3)):
+        student = make_student(ticket_task(student={"kind": "retrained", "tiers": [NGRAMS], "window": window}))
+        student.learn(lessons_of(bugs + sales))
+        student.refresh(1000)
+        assert student.guess([bugs[0].text], EVEN).probabilities.argmax() == label
+
+
+def test_lora_is_rank_16_at_a_quarter_on_q_k_v_o_and_scores_long_labels():
+    task = ticket_task(labels=["card arrival", "card linking", "card"])
+    lora = make_learner(TierSettings(kind="lora", model="google-t5/t5-small"), task, False)
+    assert {name.split(".")[-4] for name in lora.trainable} == set("qkvo")
+    query = lora.network.encoder.block[0].layer[0].SelfAttention.q
+    assert (query.r["default"], query.scaling["default"]) == (16, 0.25)
+    assert len(set(lora.predict(["Where is my card?"])[0])) == 3
+
+
+def test_online_cascade_opens_its_gates_at_first_and_defers_less_when_calls_cost_more(tickets):
+    def sources(mu):
+        tiers = [NGRAMS | {"batch": 8, "decay": 0.8}, NGRAMS | {"batch": 16, "cost": 1000, "decay": 0.8}]
+        task = ticket_task(preset="online-cascade", student={"tiers": tiers, "mu": mu}, budget={"calls": 900})
+        return [prediction.source for prediction in simulate(task, tickets[:900]).predictions]
+
+    cheap, dear = sources(0), sources(0.01)
+    assert set(dear[:160]) == {"teacher"}
+    assert dear.count("teacher") < cheap.count("teacher") / 2
+
+
+@pytest.mark.parametrize(("rate", "adopted"), [(5e-3, True), (1e-9, False)])
+def test_adapter_serves_only_if_it_beats_the_serving_model(rate, adopted, tickets):
+    adapter = {"kind": "lora", "model": SMALL_ENCODER} | QUICK | {"learning_rate": rate, "epochs": 3}
+    student = make_student(ticket_task(student={"kind": "tuned", "tiers": [NGRAMS, adapter]}))
+    student.may_train_in_background = True
+    student.learn(lessons_of(tickets[:200]))
+    assert student.refresh(200)
+    student.learn(lessons_of(tickets[200:210]))
+    assert student.refresh(210), "the heads go on while the adapter is fitted"
+    student._fitting.result(120)
+    assert student.refresh(210) == adopted
+    assert any(name.startswith("adapter.") for name in student.export()) == adopted

@@ -1,0 +1,86 @@
+import json
+
+import msgspec
+import pytest
+from click.testing import CliRunner
+
+from pipeline.cli.main import main
+from pipeline.evaluation import sweep
+from pipeline.evaluation.simulation import simulate
+from producers.sample import SAMPLE_DATA
+from tests.support.parts import ticket_task
+
+SWEEP = ["--budget", "20:60:20", "--seed", "0,1", "--shift", "none,label", "--limit", "300", "--json"]
+
+
+def invoke(*arguments, data=SAMPLE_DATA):
+    return CliRunner().invoke(main, ["simulate", str(data), "--preset", "linear", *map(str, arguments)])
+
+
+def test_summary_agrees_with_the_answers(tmp_path, tickets):
+    summary = json.loads(invoke("--budget", 300, "--json", "--answers", tmp_path / "a").stdout)
+    answers = [json.loads(line) for line in (tmp_path / "a").open()]
+    assert summary["teacher_calls"] == sum(answer["reason"] == "selected" for answer in answers) <= 300
+    assert summary["accuracy"] == sum(a["label"] == r.gold for a, r in zip(answers, tickets, strict=True)) / len(
+        tickets
+    )
+
+
+def test_fast_student_answers_before_any_label(tickets):
+    run = simulate(ticket_task(preset="fast", budget={"calls": 0}), tickets[:300])
+    assert run.teacher_calls == 0
+    assert sum(p.label == row.gold for p, row in zip(run.predictions, run.rows, strict=True)) > 150
+
+
+def test_delayed_labels_reach_the_student_late(tickets):
+    predictions = simulate(ticket_task(budget={"share": 1}), tickets[:200], delay=50).predictions
+    assert next(i for i, p in enumerate(predictions) if p.model_version) == 80
+
+
+def test_interrupted_sweep_goes_on_where_it_stopped(monkeypatch):
+    whole, real, calls = json.loads(invoke(*SWEEP).stdout), sweep._summary, []
+
+    def interrupted_once(*arguments):
+        calls.append(1)
+        if len(calls) == 6:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(sweep, "_summary", interrupted_once)
+    assert invoke(*SWEEP).exit_code == 130
+    assert json.loads(invoke(*SWEEP).stdout)["curves"] == whole["curves"]
+    assert (len(whole["runs"]), len(calls)) == (12, 13)
+
+
+def test_report_is_self_contained_and_keeps_labels_as_text(tmp_path):
+    nasty = "<script>$\\x$</script>"
+    rows = [{"text": f"word{i % 2}", "teacher": [nasty, "ok"][i % 2], "gold": [nasty, "ok"][i % 2]} for i in range(300)]
+    (tmp_path / "d.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(rows))
+    assert invoke(*SWEEP, "--report", tmp_path / "r.html", data=tmp_path / "d.jsonl").exit_code == 0
+    page = (tmp_path / "r.html").read_text()
+    assert page.count("<svg") == 6
+    assert "&lt;script&gt;" in page
+    assert not any(fetch in page for fetch in ("<script", "<link", 'src="http', 'href="http'))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--policy", "margn"], "did you mean 'margin'"),
+        (["--budget", "1,000"], "thousands"),
+        (["--answers", "no/a"], "folder"),
+    ],
+)
+def test_bad_options_name_the_cause(arguments, cause):
+    result = invoke(*arguments)
+    assert result.exit_code
+    assert cause in result.stderr
+
+
+def test_no_cache_stores_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("DRIFTCACHE_CACHE", str(tmp_path))
+    options = ["--preset", "fast", "--limit", 50, "--json"]
+    uncached = json.loads(invoke(*options, "--no-cache").stdout)
+    assert not list(tmp_path.iterdir())
+    assert json.loads(invoke(*options).stdout)["accuracy"] == uncached["accuracy"]
+    assert list(tmp_path.iterdir())
