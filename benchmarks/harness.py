@@ -1,7 +1,7 @@
 """What the benchmark commands share: the data sets, running trials, and writing results into the docs."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,7 @@ class Bench:
         tasks = [task.but(seed=seed, budget={"calls": calls}) for seed in seeds for calls in budgets]
         return [Trial(source, task, shift, delay, limit) for task in tasks]
 
-    def run(self, groups: dict[Any, list[Trial]]) -> dict[Any, list[Summary]]:
+    def run(self, groups: Mapping[Any, Sequence[Trial]]) -> dict[Any, list[Summary]]:
         trials = [trial for group in groups.values() for trial in group]
         with progress_bar(self.name, len(trials)) as advance:
             runs = iter(sweep(trials, self._journal, True, self.jobs, advance))

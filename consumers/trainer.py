@@ -8,13 +8,13 @@ from consumers.seat import Seat
 from pipeline.arrays import Tensors
 from pipeline.labels import Labels
 from pipeline.records import Outcome
-from pipeline.streaming.clients import Outbox
+from pipeline.streaming.clients import Outbox, encode
 from pipeline.streaming.follower import Follower, decoded
 from pipeline.streaming.models import Manifest, Model, ModelReader, publish, signature
 from pipeline.streaming.role import Role
 from pipeline.streaming.topics import Topics
 from pipeline.students import make_student
-from pipeline.students.base import Lessons
+from pipeline.training import Training
 
 PUBLISH_SECONDS = (0.1, 30)
 PUBLISH_BYTES_PER_SECOND = 1_000_000
@@ -45,6 +45,7 @@ class _Trainer:
         task = role.task
         self._role, self._task, self._topics, self._labels = role, task, Topics.of(task), Labels(task.labels)
         self._student, self._outbox = make_student(task, role.store_features), Outbox(task)
+        self._training = Training(task, self._student)
         self._student.may_train_in_background = True
         self._student.guess(["warm up"], self._labels.vector(dict.fromkeys(task.labels, 1.0)))
         self._log, self._answers = (
@@ -67,7 +68,7 @@ class _Trainer:
         if saved and saved.fits(self._task):
             self._student.resume(saved.tensors)
             self.offset, self._lessons = saved.manifest.labels_offset, saved.manifest.lessons
-            self._checkpointed = self._lessons
+            self._checkpointed = self._training.lessons = self._lessons
             log.info("resumed from a checkpoint of %d labels", self._lessons)
         self._log.start(offset=self.offset)
         self._known_until = serving.manifest.labels_offset if serving and serving.fits(self._task) else 0
@@ -77,9 +78,9 @@ class _Trainer:
         messages = self._log.poll(0.05, LESSON_BATCH)
         if messages:
             self.offset = (messages[-1].offset() or 0) + 1
-        if lessons := Lessons.of(decoded(messages, Outcome), self._labels):
-            self._student.learn(lessons)
-            self._lessons += len(lessons)
+        for alarm in self._training.learn(decoded(messages, Outcome)):
+            self._outbox.send(self._topics.drift, encode(alarm), partition=0)
+        self._lessons = self._training.lessons
         now = time.monotonic()
         if now >= self._count_at:
             self._events, self._count_at = self._answers.written(), now + 0.5

@@ -1,27 +1,35 @@
-"""The method: student, policy, pacing and drift, over batches. It knows no broker and no clock."""
+"""The serving half of the method: student, label mix, policy and pacing. It knows no broker and no clock."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline import records
-from pipeline.arrays import Array, normalise
+from pipeline.arrays import TINY, Array, normalise
 from pipeline.bounded import Recent
-from pipeline.drift.label_mix import LabelMixDetector
+from pipeline.drift.agreement import Tally
+from pipeline.drift.calibration import Calibration
 from pipeline.drift.mix import MixTracker
+from pipeline.drift.watch import Watch
 from pipeline.labels import Labels
 from pipeline.policies import make_policy
 from pipeline.policies.base import View
 from pipeline.policies.pacing import Pacer
+from pipeline.policies.promise import Promise
 from pipeline.records import Alarm, Outcome, Prediction, Request
+from pipeline.relabelling import Relabelling
+from pipeline.repeats import Repeats
 from pipeline.students.base import Guesses, Student
 from pipeline.task import Task
 
 STRIDE = 16
-"""The label mix and the pace are brought up to date every so many events, or eight times a batch."""
+"""The pace and the detectors are brought up to date every so many events, or eight times a batch."""
 MAX_PENDING = 5000
+RECENT_EVENTS, PROMISE_EVENTS = 2000, 50_000
 
 
 @dataclass
@@ -33,15 +41,44 @@ class Decisions:
     alarms: list[Alarm] = field(default_factory=list)
 
 
+@dataclass
+class _Beliefs:
+    """What the engine makes of one stride's events."""
+
+    stride: int
+    evidence: Array
+    offsets: Array
+    """What the student's probabilities were multiplied by."""
+    probabilities: Array
+    surge: Array
+
+
+class _Pending(NamedTuple):
+    stride: int
+    evidence: Array
+    raw_doubt: float
+    label: int
+
+
 class Engine:
     def __init__(self, task: Task, student: Student) -> None:
         self.labels, self.student = Labels(task.labels), student
         self.model_version = 0
-        self.policy, self.pacer = make_policy(task, student), Pacer(task.budget)
-        self.tracker, self._detector = MixTracker(len(self.labels)), LabelMixDetector(self.labels.names)
-        self._drift, self._even = task.drift_settings, normalise(np.ones(len(self.labels)))
+        self.policy, self.pacer, self.repeats = make_policy(task, student), Pacer(task.budget), Repeats(task)
+        self.tracker = MixTracker(len(self.labels))
+        self.watch = Watch(self.labels.names, self.tracker)
+        self.recent, self._overall = Tally(RECENT_EVENTS), Tally(PROMISE_EVENTS)
+        self.promise = None if task.agreement is None else Promise(task.agreement, self._overall)
+        self._drift, self._costs, self._calibration = task.drift_settings, task.costs(), Calibration(len(self.labels))
+        self._tracking = self._drift.track_mix or self._drift.alarms
         self._rng = np.random.default_rng(task.seed)
-        self._pending: Recent[str, Array] = Recent(MAX_PENDING)
+        self._pending: Recent[str, _Pending] = Recent(MAX_PENDING)
+        self._hurry()
+
+    @property
+    def mix(self) -> Array:
+        """The weights that the student's next probabilities will get."""
+        return self.tracker.mix * self.tracker.bias if self._drift.track_mix else np.ones(len(self.labels))
 
     def decide(self, ids: Sequence[str], texts: Sequence[str], available: float = math.inf) -> Decisions:
         """Answer a batch, with at most `available` requests. If the student raises, nothing has changed."""
@@ -50,48 +87,95 @@ class Engine:
         for start in range(0, len(ids), stride):
             rows = slice(start, start + stride)
             self._stride(ids[rows], texts[rows], guesses[rows], available - len(decisions.requests), decisions)
+            if self._drift.alarms and (alarm := self.watch.update(texts[rows], self.pacer.seen)):
+                alarm.event_id = ids[rows][-1]
+                decisions.alarms.append(alarm)
+                self._hurry()
         return decisions
 
-    @property
-    def mix(self) -> Array:
-        return self.tracker.mix if self._drift.track_mix else self._even
+    def _believe(self, probabilities: Array) -> _Beliefs:
+        evidence = normalise(probabilities * self.tracker.bias + TINY)
+        stride, mixes, surges = self.tracker.follow(evidence) if self._tracking else (0, evidence, evidence)
+        if not self._drift.track_mix:
+            return _Beliefs(stride, evidence, np.ones_like(evidence), probabilities, np.zeros(len(evidence)))
+        return _Beliefs(stride, evidence, mixes * self.tracker.bias, normalise(evidence * mixes), surges)
 
     def _stride(self, ids: Sequence[str], texts: Sequence[str], guesses: Guesses, left: float, out: Decisions) -> None:
-        mix, names, tiers = self.mix, self.labels.names, self.student.tier_names
-        evidence, tier = guesses.probabilities, guesses.tier
-        probabilities = normalise(evidence * mix)
-        view = View(texts, probabilities, guesses.deferral, mix, self.model_version)
-        values, chances = self.policy.choose(view, self.pacer.pace(left))
-        asked = self.pacer.grant(self._rng.random(len(ids)) < chances, left)
+        position, pace, beliefs = self.pacer.seen, self.pacer.pace(left), self._believe(guesses.probabilities)
+        labels = (beliefs.probabilities * self._costs).argmax(axis=1)
+        raw_doubts = 1 - beliefs.probabilities[np.arange(len(ids)), labels]
+        doubts = self._calibration.doubts(raw_doubts, labels)
+        known = [self.repeats.find(text) for text in texts]
+        is_new = np.array([answer is None for answer in known])
+
+        view = View(texts, beliefs.probabilities, guesses.deferral, beliefs.offsets[0], self.model_version)
+        view.surge, view.suspicion = beliefs.surge, self._calibration.suspicion(labels)
+        values, chances = self.policy.choose(view, pace)
+        if self.promise:
+            chances = self.promise.chances(doubts, pace, otherwise=chances)
+        wanted = (self._rng.random(len(ids)) < chances) & is_new
+        asked = self.pacer.grant(wanted, left)
         self.policy.asked(asked)
-        reason = records.NOT_SELECTED if self.pacer.pace(left).calls_left >= 1 else records.BUDGET_EXHAUSTED
-        columns = (
-            probabilities.argmax(axis=1),
-            probabilities.max(axis=1).round(4),
-            tier,
-            values.round(4),
-            asked,
-        )
-        for row, (label, confidence, stage, value, ask) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
-            guess = Prediction(
-                ids[row], names[label], confidence, "student", reason, self.model_version, tiers[stage], value
-            )
-            if ask:
+        for tally in (self.recent, self._overall):
+            tally.add(doubts * is_new, np.where(wanted == asked, np.where(is_new, chances, 1), 0), asked)
+
+        answers = self._answers(ids, labels, 1 - doubts, guesses.tier, values)
+        for row in np.flatnonzero(wanted | ~is_new).tolist():
+            answer = answers[row]
+            if repeat := known[row]:
+                answers[row] = answer.overruled(*repeat, records.REPEAT)
+            elif asked[row]:
+                self._pending[answer.id] = _Pending(
+                    beliefs.stride, beliefs.evidence[row].copy(), raw_doubts[row], labels[row]
+                )
+                guess, mix = (self.labels.named(normalise(a[row])) for a in (beliefs.probabilities, beliefs.offsets))
                 text = texts[row][: records.MAX_TEACHER_CHARACTERS]
-                out.requests.append(Request(text, guess, self.labels.named(mix), float(chances[row])))
-                self._pending[guess.id] = evidence[row].copy()
+                chance, surge = float(chances[row]), float(beliefs.surge[row])
+                out.requests.append(Request(text, answer, guess, mix, chance, position + row + 1, surge))
             else:
-                out.predictions.append(guess)
-        if self._drift.alarms and (alarm := self._detector.update(self.tracker.mix, self.pacer.seen)):
-            alarm.event_id = ids[-1]
-            out.alarms.append(alarm)
+                answer.reason = records.BUDGET_EXHAUSTED
+        out.predictions += itertools.compress(answers, (~asked).tolist())
+
+    def _answers(
+        self, ids: Sequence[str], labels: Array, confidences: Array, tiers: Array, values: Array
+    ) -> list[Prediction]:
+        names, tier_names, version = self.labels.names, self.student.tier_names, self.model_version
+        columns = (labels.tolist(), confidences.round(4).tolist(), tiers.tolist(), values.round(4).tolist())
+        return [
+            Prediction(key, names[label], confidence, "student", records.NOT_SELECTED, version, tier_names[tier], value)
+            for key, label, confidence, tier, value in zip(ids, *columns, strict=True)
+        ]
 
     def observe(self, outcomes: Sequence[Outcome]) -> None:
         """Hear how requests ended. They may come late, twice, or from other agents."""
+        heard = []
         for outcome in outcomes:
-            evidence = self._pending.pop(outcome.request.student.id, None)
-            if evidence is not None and outcome.probabilities and (self._drift.track_mix or self._drift.alarms):
-                self.tracker.told(evidence, self.labels.vector(outcome.probabilities))
+            self.repeats.note(outcome)
+            request, label = outcome.request, outcome.label
+            if (pending := self._pending.pop(request.student.id, None)) is None:
+                continue
+            disagreed = None if label is None else label != request.student.label
+            for tally in (self.recent, self._overall):
+                tally.audit(1 - request.student.confidence, request.chance, disagreed)
+            if label in self.labels.names:
+                heard.append((*pending, disagreed, self.labels.vector(outcome.probabilities)))
+        if heard:
+            strides, evidence, raw_doubts, labels, disagreements, targets = map(np.array, zip(*heard, strict=True))
+            self._calibration.add(raw_doubts, labels, disagreements)
+            if self._tracking:
+                self.tracker.told(strides.tolist(), evidence, targets)
+
+    def notice(self, alarm: Alarm) -> None:
+        """Hear of the trainer's alarm that the teacher has changed its mind."""
+        self.repeats.clear()
+        if change := Relabelling.of(alarm, self.labels.names):
+            self.tracker.relabel(change)
+        self._hurry()
+
+    def _hurry(self) -> None:
+        """Labels are worth most at the start and just after a change."""
+        if self.policy.uses_reserve:
+            self.pacer.release_reserve()
 
     def blind_guess(self, event_id: str) -> Prediction:
         """The commonest label, for an event that the student cannot process."""

@@ -30,16 +30,23 @@ class Prediction(msgspec.Struct, gc=False):
     policy_value: float = 0.0
     format: Literal[1] = 1
 
+    def overruled(self, label: str, confidence: float, reason: str) -> "Prediction":
+        changes = {"label": label, "confidence": confidence, "reason": reason}
+        return msgspec.structs.replace(self, source="teacher", tier="teacher", **changes)
+
 
 class Request(msgspec.Struct):
     """A question for the teacher, with the answer to fall back on."""
 
     text: str
     student: Prediction
+    probabilities: dict[str, float]
     mix: dict[str, float]
     """The label mix that the student assumed."""
     chance: float
     """How likely the policy was to ask."""
+    position: int = 0
+    surge: float = 0.0
     event_time: float = 0.0
     asked_at: float = 0.0
     format: Literal[1] = 1
@@ -53,6 +60,8 @@ class Outcome(msgspec.Struct):
     probabilities: dict[str, float] = {}
     """Empty unless the teacher gave a valid label."""
     calls: int = 0
+    teacher: str = ""
+    """A fingerprint of the model and the prompt that answered."""
     format: Literal[1] = 1
 
     @property
@@ -64,10 +73,7 @@ class Outcome(msgspec.Struct):
         student, label = self.request.student, self.label
         if label is None:
             return msgspec.structs.replace(student, reason=self.reason)
-        confidence = round(self.probabilities[label], 4)
-        return msgspec.structs.replace(
-            student, label=label, confidence=confidence, source="teacher", reason=self.reason, tier="teacher"
-        )
+        return student.overruled(label, round(self.probabilities[label], 4), self.reason)
 
 
 class Alarm(msgspec.Struct):

@@ -102,6 +102,7 @@ class TierSettings(Table):
 class StudentSettings(Table):
     kind: str = "cascade"
     tiers: list[TierSettings] = Field(default=[], max_length=8)
+    store_features: bool = False
     retrain_every: PositiveInt = 1000
     first_training: PositiveInt = 100
     window: int = Field(default=20_000, ge=1, le=100_000)
@@ -109,7 +110,7 @@ class StudentSettings(Table):
 
 
 class PolicySettings(Table):
-    name: str = "margin"
+    name: str = "auto"
     rule: Literal["paced", "fixed", "dynamic", "pressure", "scaled"] = "paced"
     threshold: float | None = None
     z: float | None = None
@@ -117,6 +118,7 @@ class PolicySettings(Table):
     smoothing: float = Field(default=1, gt=0, le=1)
     warm_up: NonNegativeInt = 0
     spend_leftover: bool = False
+    reuse_answers: bool = True
     encoder: TierSettings = TierSettings(kind="onnx", model="Xenova/all-MiniLM-L6-v2")
 
 

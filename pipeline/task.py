@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import Field, NonNegativeInt, ValidationError, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, ValidationError, ValidationInfo, field_validator
 
 from pipeline.errors import UserError
 from pipeline.presets import DEFAULT_PRESET, PRESETS
@@ -19,11 +19,13 @@ from pipeline.settings import (
     PolicySettings,
     StudentSettings,
     Table,
+    TaskPath,
     TeacherSettings,
     suggestion,
 )
 
 MAX_LABELS = 500
+DEFAULT_COST = 2.0
 MAX_LISTED_LABELS = 20
 MAX_STUDENT_INSTRUCTION = 500
 T = TypeVar("T", bound=Table)
@@ -37,6 +39,9 @@ class Task(Table):
     preset: str = DEFAULT_PRESET
     seed: NonNegativeInt = 0
     budget: Budget = Budget(share=0.1, per_day=10_000)
+    agreement: float | None = Field(default=None, gt=0, le=1)
+    costly_labels: dict[str, PositiveFloat] = Field(default={})
+    examples: TaskPath | None = None
     student: StudentSettings = StudentSettings()
     policy: PolicySettings = PolicySettings()
     drift: DriftSettings = DriftSettings()
@@ -55,6 +60,15 @@ class Task(Table):
             if uses > 1:
                 raise ValueError(f"{name!r} is given twice (letter case does not count)")
         return dict.fromkeys(labels, "") if isinstance(labels, list) else labels
+
+    @field_validator("costly_labels", mode="before")
+    @classmethod
+    def _costs_of_known_labels(cls, costly: Any, info: ValidationInfo) -> Any:
+        labels = info.data.get("labels", {})
+        for name in costly if labels and isinstance(costly, list | dict) else ():
+            if not isinstance(name, str) or name not in labels:
+                raise ValueError(f"{name!r} is not a label; {suggestion(str(name), labels)}")
+        return dict.fromkeys(map(str, costly), DEFAULT_COST) if isinstance(costly, list) else costly
 
     @field_validator("preset")
     @classmethod
@@ -77,6 +91,10 @@ class Task(Table):
 
     def _over_preset(self, key: str, table: T) -> T:
         return table.model_validate(PRESETS[self.preset].get(key, {}) | table.model_dump(exclude_unset=True))
+
+    def costs(self) -> list[float]:
+        """What it costs to miss each label."""
+        return [self.costly_labels.get(name, 1.0) for name in self.labels]
 
     def question(self) -> str:
         """What follows an event's text in a student's prompt. It is kept short: every event pays for it."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from pipeline.arrays import Array
 from pipeline.errors import UserError
 from pipeline.hub import loading
 from pipeline.labels import Answer, Labels, top_answer
@@ -144,3 +145,19 @@ def _answer(cell: Any) -> Answer | None:
     if not all(isinstance(value, int | float) and value <= 1e-3 for value in logprobs.values()):
         raise ValueError("a teacher object must hold log-probabilities, which are numbers of at most 0")
     return logprobs or None
+
+
+def load_examples(task: Task) -> list[tuple[str, Array]]:
+    """The task's starting examples: texts with a `label`, `gold` or `teacher` column."""
+    if task.examples is None:
+        return []
+    labels, examples, columns = Labels(task.labels), [], ["label", "gold", "teacher"]
+    for place, cells in read_table(task.examples, ["text"], columns, "utf-8"):
+        try:
+            text, answer = _scalar(cells.get("text")), next(filter(None, (_answer(cells.get(c)) for c in columns)), "")
+            if not text or (target := labels.probabilities(answer)) is None:
+                raise ValueError(f"an example needs a text and one of the task's labels, not {top_answer(answer)!r}")
+        except ValueError as error:
+            raise UserError(f"{task.examples}, {place}: {error}") from None
+        examples.append((text, target))
+    return examples

@@ -12,7 +12,7 @@ from tests.support.parts import ticket_task
 
 
 def request(text, event_id="1", asked_at=0):
-    return Request(text, Prediction(event_id, "sales", 0.4, "student", "not_selected", 3), {}, 1, 0, asked_at)
+    return Request(text, Prediction(event_id, "sales", 0.4, "student", "not_selected", 3), {}, {}, 1, asked_at=asked_at)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,11 @@ def all_trials(data: str, options: Options, need_teacher: bool = True) -> list[T
     columns = Columns(options["text_column"], teacher, options["gold_column"], options["encoding"])
     source = Source(data, columns, options["rewrites"])
     task = load_task(options["task_file"]) if options["task_file"] else source.dataset.task()
+    with checked("the options"):
+        costly = list(options.get("costly", ())) or None
+        task = task.but(agreement=options.get("agreement"), examples=options.get("examples"), costly_labels=costly)
+    if task.agreement and "budget" not in task.model_fields_set:
+        task = task.but(budget=Budget(share=1))
     values = [options.get(key) or [None] for key in SWEPT]
     if math.prod(map(len, values)) > MAX_TRIALS:
         raise UserError(f"a sweep can have at most {MAX_TRIALS:,} runs")

@@ -64,6 +64,9 @@ data = _together(
 method = _together(
     click.option("--task", "task_file", type=FILE, help="Without it, the labels are the teacher's answers."),
     click.option("--budget", type=COUNTS, metavar="N", help="At most N teacher calls."),
+    click.option("--agreement", type=float, metavar="X", help="Spend only what keeps this share equal to the teacher."),
+    click.option("--examples", type=FILE, help="Labelled texts, or past teacher answers, to start from."),
+    click.option("--costly-label", "costly", multiple=True, metavar="LABEL", help="A label that is costly to miss."),
     click.option("--preset", type=NAMES, metavar="NAME", help=f"The student: {', '.join(PRESETS)}."),
     click.option("--policy", type=NAMES, metavar="NAME", help="Which events go to the teacher."),
     click.option("--answers", type=FILE, help="Write one prediction a line, as JSON."),

@@ -1,24 +1,36 @@
-"""Raises an alarm when the tracked label mix moves far from where it had settled."""
+"""Raises an alarm when the tracker is sure that the label mix is no longer what it had settled on."""
 
 import numpy as np
 
-from pipeline.arrays import Array
+from pipeline.drift.mix import SURGES, MixTracker
 from pipeline.records import Alarm
 
-SETTLING, DISTANCE = 200, 0.35
+SURE = 0.97
+DISTANCE = 0.3
+"""The share of events that must have changed label."""
+FIRST_SETTLING, SETTLING = 200, 64
 
 
 class LabelMixDetector:
-    def __init__(self, labels: list[str]) -> None:
-        self._labels, self._settles_at = labels, SETTLING
-        self._reference = np.zeros(len(labels))
+    def __init__(self, labels: list[str], tracker: MixTracker) -> None:
+        self._labels, self._tracker = labels, tracker
+        self._settled, self._settles_at = tracker.belief, FIRST_SETTLING
+        self._states = np.eye(1 + len(labels) * len(SURGES))
 
-    def update(self, mix: Array, position: int) -> Alarm | None:
-        change = mix - self._reference
+    def update(self, position: int) -> Alarm | None:
+        tracker = self._tracker
         if position <= self._settles_at:
-            self._reference = mix
-        elif np.abs(change).sum() / 2 > DISTANCE:
-            self._settles_at, i = position + SETTLING, int(np.abs(change).argmax())
-            message = f"{self._labels[i]} went from {self._reference[i]:.0%} to {mix[i]:.0%} of events"
-            return Alarm("label_mix", position, message)
-        return None
+            self._settled = tracker.belief
+            return None
+        before, now = tracker.mixes(self._settled), tracker.mix
+        if np.abs(now - before).sum() / 2 < DISTANCE:
+            return None
+        moved = np.abs(tracker.mixes(self._states) - before).sum(axis=1) / 2 >= DISTANCE
+        if tracker.belief[moved].sum() < SURE:
+            return None
+        self._settled, self._settles_at = tracker.belief, position + SETTLING
+        change = np.abs(now - before)
+        movers = [i for i in np.argsort(-change)[:3] if change[i] >= change.max() / 3]
+        shares = {self._labels[i]: {"from": round(float(before[i]), 3), "to": round(float(now[i]), 3)} for i in movers}
+        words = ", ".join(f"{label} from {s['from']:.0%} to {s['to']:.0%}" for label, s in shares.items())
+        return Alarm("label_mix", position, f"the label mix changed: {words}", {"shares": shares})

@@ -1,27 +1,122 @@
-"""Tracks the stream's label mix from the teacher's recent answers."""
+"""Tracks the stream's label mix with a hidden Markov model.
+
+The stream is either in its usual mix or in a surge, where one label takes a share of the events on top
+of it. Every event's evidence and every teacher answer weighs these states. With no surge the belief stays
+on the usual mix, so a steady stream loses nothing.
+"""
+
+from collections import deque
+from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.arrays import Array, normalise, softmax
+from pipeline.relabelling import Relabelling
 
-MEMORIES = np.array([6, 20, 80, 1000])
+SURGES = np.array([0.25, 0.5, 0.75, 0.95])
+SWITCH = 1 / 1000
+"""The chance, at each event, that the state is drawn anew."""
+TRUST = 0.35
+"""The student's evidence counts for this much, or its own biases would pass for drift."""
+LONGEST_SURGE = 4000
+REMEMBERED_STRIDES = 64
+USUAL_START, USUAL_MEMORY = 100.0, 3000.0
+BIAS_START, BIAS_MEMORY = 10.0, 300.0
+
+
+@dataclass
+class Stride:
+    """Some consecutive events. Kept for a while, so that a late answer counts at the place it belongs to."""
+
+    number: int
+    before: Array
+    weight: Array
+    size: int
 
 
 class MixTracker:
-    """Running averages of several lengths, weighted by how well each has foreseen the teacher."""
+    """State 0 is the usual mix. The others are each label at each size of surge."""
 
     def __init__(self, labels: int) -> None:
-        self._counts = np.zeros((len(MEMORIES), labels))
-        self._skill = np.zeros(len(MEMORIES))
-
-    @property
-    def _mixes(self) -> Array:
-        return normalise(self._counts + 2 / self._counts.shape[1])
+        self.usual = np.full(labels, 1 / labels)
+        self._usual_counts = self.usual * (USUAL_START + labels)
+        self.bias, self._certainty = np.ones(labels), np.full(labels, BIAS_START)
+        """`bias` corrects the student's lean towards some labels, which must not be taken for a mix."""
+        self._prior = normalise(np.concatenate([[labels * len(SURGES)], np.ones(labels * len(SURGES))]))
+        self.belief, self._surging, self._surge_age = self._prior, 0, 0.0
+        self._strides: deque[Stride] = deque(maxlen=REMEMBERED_STRIDES)
 
     @property
     def mix(self) -> Array:
-        return softmax(self._skill) @ self._mixes
+        return self.mixes(self.belief)
 
-    def told(self, evidence: Array, target: Array) -> None:
-        self._skill = 0.97 * self._skill + np.log(normalise(self._mixes * evidence) @ target + 1e-6)
-        self._counts = self._counts * (1 - 1 / MEMORIES[:, None]) + target
+    def mixes(self, beliefs: Array) -> Array:
+        surge = beliefs[..., 1:].reshape(*beliefs.shape[:-1], -1, len(SURGES)) @ SURGES
+        return (1 - surge.sum(axis=-1, keepdims=True)) * self.usual + surge
+
+    def _surge(self, mixes: Array) -> Array:
+        """From 0 to 1, how far a label stands above its usual share."""
+        return np.minimum((mixes - self.usual).max(axis=-1) / (1 - 1 / len(self.usual)), SURGES[-1])
+
+    def _log_ratios(self, evidence: Array) -> Array:
+        """For each event, how much likelier it is in each state than in the usual mix."""
+        lift = evidence / (evidence @ self.usual)[:, None]
+        ratios = np.zeros((len(evidence), len(self._prior)))
+        ratios[:, 1:] = np.log(1 - SURGES + SURGES * lift[:, :, None]).reshape(len(evidence), -1)
+        return ratios
+
+    def _after(self, stride: Stride) -> Array:
+        switched = 1 - (1 - SWITCH) ** stride.size
+        return (1 - switched) * softmax(stride.before + stride.weight) + switched * self._prior
+
+    def follow(self, evidence: Array) -> tuple[int, Array, Array]:
+        """The number to quote in `told`, and each event's mix and surge, from the events before it."""
+        steps = TRUST * self._log_ratios(evidence)
+        totals = steps.cumsum(axis=0)
+        stride = Stride(
+            self._strides[-1].number + 1 if self._strides else 0, np.log(self.belief), totals[-1], len(steps)
+        )
+        self._strides.append(stride)
+        self.belief = self._after(stride)
+        mixes = self.mixes(softmax(stride.before + totals - steps))
+        surges, latest = self._surge(mixes), self.mix
+        self._learn_usual(latest, normalise(evidence * latest).sum(axis=0))
+        return stride.number, mixes, surges
+
+    def told(self, numbers: list[int], evidence: Array, targets: Array) -> None:
+        """Only what a label adds to the evidence counts, so it does not matter which events were asked about."""
+        surprises = self._log_ratios(targets) - self._log_ratios(evidence)
+        first = self._strides[0].number
+        for number, surprise in zip(numbers, surprises, strict=True):
+            if number >= first:
+                self._strides[number - first].weight += surprise
+        belief, mixes = None, {}
+        for stride in list(self._strides)[max(min(numbers) - first, 0) :]:
+            stride.before = stride.before if belief is None else np.log(belief)
+            self.belief = belief = self._after(stride)
+            mixes[stride.number] = self.mix
+        self._learn_bias(np.array([mixes.get(number, self.mix) for number in numbers]), evidence, targets)
+
+    def _learn_usual(self, mix: Array, counts: Array) -> None:
+        """Count the events that no surge explains, and those of a surge so long that it is the new usual."""
+        calm, label = (mix / self.usual).min(), int((mix / self.usual).argmax())
+        self._surge_age = self._surge_age + counts.sum() if calm < 0.9 and label == self._surging else 0
+        self._surging = label
+        self._usual_counts += counts * (1 if self._surge_age > LONGEST_SURGE else calm * self.usual / mix)
+        self._usual_counts *= min(USUAL_MEMORY / self._usual_counts.sum(), 1)
+        self.usual = normalise(self._usual_counts + 0.1)
+
+    def _learn_bias(self, mixes: Array, evidence: Array, targets: Array) -> None:
+        """A Newton step for each label, from how much more often the teacher gave it than was expected.
+
+        Answers in a surge count for little: they say more about the surge than about the student.
+        """
+        expected = normalise(evidence * mixes)
+        calm = (1 - self._surge(mixes)) ** 2
+        self._certainty = np.minimum(self._certainty + calm @ (expected * (1 - expected)), BIAS_START + BIAS_MEMORY)
+        self.bias = normalise(self.bias * np.exp((calm @ (targets - expected) / self._certainty).clip(-1, 1)) + 1e-6)
+
+    def relabel(self, change: Relabelling) -> None:
+        change.move(self._usual_counts)
+        self.usual, self.bias = normalise(self._usual_counts + 0.1), np.ones_like(self.bias)
+        self._certainty[:] = BIAS_START

@@ -18,3 +18,7 @@ class Run:
     seconds: float
     changes: list[int] = field(default_factory=list)
     """Where the stream was shifted."""
+    estimates: list[tuple[float, float, float]] = field(default_factory=list)
+    """After each stride, the engine's own estimate of recent agreement, between the ends of its interval."""
+    starved: int | None = None
+    """Events for which the budget did not allow what the agreement promise needed, where that is known."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.arrays import Array
+from pipeline.engine import RECENT_EVENTS, STRIDE
 from pipeline.evaluation.run import Run
 from pipeline.labels import Labels, top_answer
 
@@ -50,6 +51,26 @@ def recall_and_f1(answers: Array, gold: Array, names: list[str]) -> tuple[dict[s
     return recall, float(np.mean(f1)) if f1 else None
 
 
+def calibration_error(confidences: Array, answers: Array, teacher: Array) -> float | None:
+    """The expected calibration error over ten bins: `confidence` against agreement with the teacher."""
+    known = teacher != UNKNOWN
+    bins = np.minimum(confidences[known] * 10, 9).astype(int)
+    gaps = np.bincount(bins, confidences[known] - (answers == teacher)[known])
+    return float(np.abs(gaps).sum() / known.sum()) if known.any() else None
+
+
+def estimate_coverage(run: Run, answers: Array, teacher: Array) -> float | None:
+    """How often the engine's interval held the true agreement of the same recent events."""
+    agreed, events, covered = 0.0, 0.0, []
+    all_hits = (answers == teacher) | (teacher == UNKNOWN)
+    for stride, (low, _, high) in enumerate(run.estimates):
+        hits = all_hits[stride * STRIDE : (stride + 1) * STRIDE]
+        fade = np.exp(-len(hits) / RECENT_EVENTS)
+        agreed, events = fade * agreed + hits.sum(), fade * events + len(hits)
+        covered.append(low - 1e-9 <= agreed / events <= high + 1e-9)
+    return float(np.mean(covered)) if covered else None
+
+
 def codes(run: Run) -> tuple[Array, Array, Array]:
     """The answers, the teacher's labels and the gold labels, as label numbers."""
     labels = Labels(run.task.labels)
@@ -66,6 +87,7 @@ def summarise(run: Run) -> Summary:
     answers, teacher, gold = codes(run)
     tiers = np.array([prediction.tier for prediction in run.predictions])
     by_student, names = tiers != "teacher", list(run.task.labels)
+    confidences = np.array([prediction.confidence for prediction in run.predictions])
     recall, macro_f1 = recall_and_f1(answers, gold, names)
     repeated = repeat_last_label(teacher, run.task.budget.calls or 0, run.task.seed)
     return {
@@ -80,9 +102,15 @@ def summarise(run: Run) -> Summary:
         "student_recall": recall_and_f1(answers[by_student], gold[by_student], names)[0],
         "teacher_alone_accuracy": share_equal(teacher, gold),
         "repeat_last_label_accuracy": share_equal(repeated, gold),
+        "calibration_error": calibration_error(confidences[by_student], answers[by_student], teacher[by_student]),
+        "promised_agreement": run.task.agreement,
+        "events_over_budget_for_promise": run.starved,
+        "estimated_agreement": run.estimates[-1] if run.estimates else None,
+        "estimate_coverage": estimate_coverage(run, answers, teacher),
         "tier_shares": {tier: count / len(tiers) for tier, count in Counter(tiers.tolist()).items()},
         "reasons": dict(Counter(prediction.reason for prediction in run.predictions)),
         "drift_alarms": [alarm.position for alarm in run.alarms],
+        "drift_kinds": [alarm.kind for alarm in run.alarms],
         "drift_messages": [alarm.message for alarm in run.alarms],
         "shifts": run.changes,
         "events_per_second": len(run.rows) / run.seconds,

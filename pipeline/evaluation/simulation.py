@@ -10,10 +10,10 @@ from pipeline.engine import STRIDE, Engine
 from pipeline.evaluation.run import Run
 from pipeline.records import Alarm, Outcome, Prediction
 from pipeline.students import make_student
-from pipeline.students.base import Lessons
 from pipeline.task import Task
 from pipeline.teachers.recorded import RecordedTeacher
-from producers.datasets import Row
+from pipeline.training import Training
+from producers.datasets import Row, load_examples
 
 
 def simulate(
@@ -26,10 +26,13 @@ def simulate(
     """The engine gets ids and texts only. A batch's labels reach it `delay` events after the batch ends."""
     task = task.but(budget=task.budget.over(len(rows)))
     student, teacher = make_student(task, store_features), RecordedTeacher(task, rows)
-    engine = Engine(task, student)
+    engine, training = Engine(task, student), Training(task, student)
+    training.start_from(load_examples(task))
+    engine.model_version = int(training.lessons > 0)
     answers: dict[str, Prediction] = {}
     alarms: list[Alarm] = []
     on_the_way: deque[tuple[int, list[Outcome]]] = deque()
+    estimates = []
     calls, started = 0, time.perf_counter()
     with threadpool_limits(1, "blas"):
         for start in range(0, len(rows), STRIDE):
@@ -43,9 +46,13 @@ def simulate(
             while on_the_way and on_the_way[0][0] <= seen:
                 arrived = on_the_way.popleft()[1]
                 engine.observe(arrived)
-                if lessons := Lessons.of(arrived, engine.labels):
-                    student.learn(lessons)
+                for alarm in training.learn(arrived):
+                    engine.notice(alarm)
+                    alarms.append(alarm)
             if seen < len(rows):
                 engine.model_version += student.refresh(seen)
+            estimates.append(engine.recent.interval())
             advance(len(batch))
-    return Run(task, rows, [answers[row.id] for row in rows], calls, alarms, time.perf_counter() - started)
+    run = Run(task, rows, [answers[row.id] for row in rows], calls, alarms, time.perf_counter() - started)
+    run.estimates, run.starved = estimates, engine.promise.starved if engine.promise else 0
+    return run

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import fmean
 
-from pipeline.evaluation.scoring import Summary, area_under_curve, summarise
+from pipeline.evaluation.scoring import Summary, area_under_curve
 from pipeline.evaluation.trials import Trial
 
 AVERAGED = (
@@ -23,7 +23,7 @@ AVERAGED = (
 
 
 def _summary(store_features: bool, keyed: tuple[str, Trial]) -> tuple[str, Summary]:
-    return keyed[0], summarise(keyed[1].run(store_features))
+    return keyed[0], keyed[1].summary(store_features)
 
 
 def sweep(

@@ -27,6 +27,11 @@ def run_rows(summary: Summary) -> Rows:
         ["events a second", f"{summary['events_per_second']:,.0f}"],
         ["drift alarms", str(len(summary["drift_alarms"]))],
     ]
+    if promised := summary["promised_agreement"]:
+        verdict = "kept" if (summary["agreement"] or 0) >= promised else "NOT kept"
+        if starved := summary["events_over_budget_for_promise"]:
+            verdict += f"; the budget was too small for it on {starved:,} events"
+        rows.insert(-1, [f"promise of {percent(promised)}", verdict])
     alarms = zip(summary["drift_alarms"], summary["drift_messages"], strict=True)
     return rows + [[f"  at event {position:,}", message] for position, message in alarms]
 

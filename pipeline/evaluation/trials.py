@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pipeline.evaluation.run import Run
+from pipeline.evaluation.scoring import Summary, summarise
 from pipeline.evaluation.simulation import simulate
 from pipeline.labels import Labels
 from pipeline.task import Task
@@ -75,6 +76,9 @@ class Trial:
         run = simulate(self.task, stream.rows, store_features, self.delay, advance)
         run.changes = stream.changes
         return run
+
+    def summary(self, store_features: bool) -> Summary:
+        return summarise(self.run(store_features))
 
     def describe(self) -> dict[str, object]:
         task = self.task

@@ -8,6 +8,7 @@ from pipeline.task import Task
 POLICIES = Registry(
     "policy",
     {
+        "auto": "pipeline.policies.auto:Auto",
         "front-loading": "pipeline.policies.front_loading:FrontLoading",
         "random": "pipeline.policies.random:Random",
         "margin": "pipeline.policies.margin:Margin",

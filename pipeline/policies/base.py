@@ -22,9 +22,15 @@ class View:
     deferral: Array | None
     mix: Array
     model_version: int
+    surge: Array | float = 0.0
+    """The share of the stream that a surge of one label takes."""
+    suspicion: Array | float = 0.0
+    """The chance that the teacher no longer gives the student's label at all."""
 
 
 class Policy(ABC):
+    uses_reserve = False
+
     def __init__(self, task: Task, student: Student) -> None:
         self.task, self.settings, self.student = task, task.policy_settings, student
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array, Tensors, normalise
+from pipeline.arrays import Array, Tensors
 from pipeline.errors import UserError
-from pipeline.labels import Labels
-from pipeline.records import Outcome
+from pipeline.relabelling import Relabelling
 from pipeline.task import Task
 
 
@@ -34,24 +33,13 @@ class Lessons:
     targets: Array
     mixes: Array
     """The label mix that was assumed when each text was seen."""
+    surges: Array | float = 0.0
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __getitem__(self, rows: slice | Array) -> "Lessons":
         return Lessons([self.texts[i] for i in np.arange(len(self))[rows]], self.targets[rows], self.mixes[rows])
-
-    @classmethod
-    def of(cls, outcomes: Sequence[Outcome], labels: Labels) -> "Lessons | None":
-        """What was paid for and gave one of today's labels."""
-        taught = [outcome for outcome in outcomes if outcome.calls and outcome.label in labels.names]
-        if not taught:
-            return None
-        return cls(
-            [outcome.request.text for outcome in taught],
-            normalise(np.array([labels.vector(outcome.probabilities) for outcome in taught])),
-            normalise(np.array([labels.vector(outcome.request.mix) for outcome in taught]) + 1e-5),
-        )
 
 
 class Student(ABC):
@@ -76,6 +64,9 @@ class Student(ABC):
     @abstractmethod
     def learn(self, lessons: Lessons) -> None:
         """Take in labels. They need not show in `guess` before the next `refresh`."""
+
+    def relabel(self, change: Relabelling) -> None:  # noqa: B027
+        """The teacher has changed its mind. The papers' students take no notice."""
 
     @abstractmethod
     def refresh(self, events: int) -> bool:

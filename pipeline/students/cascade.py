@@ -5,24 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.arrays import Array, Tensors, nest, nest_each, normalise, softmax, unnest
+from pipeline.relabelling import Relabelling
 from pipeline.students import blend
 from pipeline.students.base import Guesses, Lessons, Student
 from pipeline.students.tier import SCORES, Tier
 from pipeline.task import Task
 
-SURE = 0.97
+SURE = 0.95
+"""An event stops at the first tier whose answer is this likely."""
 REMEMBERED = 500
+JUDGED_AFTER = 200
+LEAST_GAIN = 0.01
+"""A tier is skipped while it lowers the log-loss of the tiers below it by less than this."""
+START = (0.3, 0.3)
+"""The weights of a tier's zero-shot and learned scores, before any label."""
 
 
 class Cascade(Student):
-    """Stage i blends the scores of tiers 0 to i, with weights of its own."""
+    """Stage i blends the scores of tier i and of the working tiers below it, with weights of its own."""
 
     def __init__(self, task: Task, store_features: bool) -> None:
         super().__init__(task, store_features)
         self.tiers = [Tier(settings, task, store_features) for settings in self.settings.tiers]
         stages, labels = len(self.tiers), len(task.labels)
-        self._start = np.tril(np.ones((stages, stages))).repeat(SCORES, axis=1) * 0.3
-        self._blend = self._start.copy()
+        self._start = np.kron(np.tri(stages), START)
+        self._blend, self.working = self._start.copy(), np.ones(stages, bool)
         self._past = {
             "scores": np.zeros((0, stages * SCORES, labels), np.float32),
             "offsets": np.zeros((0, labels), np.float32),
@@ -34,7 +41,8 @@ class Cascade(Student):
         scores = np.zeros((len(texts), len(self.tiers) * SCORES, len(mix)), np.float32)
         guesses = Guesses(np.empty((len(texts), len(mix))), np.empty(len(texts), int))
         rows = np.arange(len(texts))
-        for stage, tier in enumerate(self.tiers):
+        for stage in np.flatnonzero(self.working).tolist():
+            tier = self.tiers[stage]
             features = tier.encoder.encode([texts[row] for row in rows.tolist()])
             scores[rows, stage * SCORES : (stage + 1) * SCORES] = tier.scores(features)
             probabilities = softmax(self._blend[stage] @ scores[rows])
@@ -46,38 +54,57 @@ class Cascade(Student):
 
     @staticmethod
     def is_sure(evidence: Array, mix: Array) -> Array:
-        return normalise(evidence * mix).max(axis=1) >= SURE
+        """The mix counts for half, or a surge would stop events early and hide the evidence that it has ended."""
+        return normalise(evidence * np.sqrt(mix)).max(axis=1) >= SURE
 
     def untaught_guesses(self, lessons: int) -> Array:
         """What all tiers together made of the latest lessons, just before learning them."""
         return softmax(self._blend[-1] @ self._past["scores"][-lessons:])
 
     def learn(self, lessons: Lessons) -> None:
+        """Skipped tiers learn too, so that they can earn their place back."""
         features = [tier.encoder.encode(lessons.texts) for tier in self.tiers]
         scores = np.hstack([tier.scores(rows) for tier, rows in zip(self.tiers, features, strict=True)])
-        new = {"scores": scores, "offsets": np.log(lessons.mixes), "targets": lessons.targets}
+        answers = np.eye(lessons.targets.shape[1])[lessons.targets.argmax(axis=1)]
+        # In a surge the text seems not to matter. Such lessons must not teach that.
+        importance = np.reshape((1 - lessons.surges) ** 2, (-1, 1))
+        new = {"scores": scores, "offsets": np.log(lessons.mixes), "targets": answers * importance}
         self._past = {k: np.concatenate([self._past[k], new[k]], dtype=np.float32)[-REMEMBERED:] for k in new}
         for tier, rows in zip(self.tiers, features, strict=True):
             tier.head.add(rows, lessons.targets)
+        self._stale = True
+
+    def relabel(self, change: Relabelling) -> None:
+        """Recent guesses were judged by a changed teacher, so they no longer say what each tier is worth."""
+        self._past = {key: past[: len(past) // 2] for key, past in self._past.items()}
+        for tier in self.tiers:
+            tier.head.relabel(change)
         self._stale = True
 
     def refresh(self, events: int) -> bool:
         if not self._stale:
             return False
         scores, offsets, targets = (self._past[key] for key in ("scores", "offsets", "targets"))
+        loss_below, lessons = np.inf, targets.sum()
         for stage, tier in enumerate(self.tiers):
             tier.refresh()
-            used = slice((stage + 1) * SCORES)
-            weights, start = self._blend[stage, used], self._start[stage, used]
-            self._blend[stage, used] = blend.improve(weights, start, scores[:, used], offsets, targets)
+            used = np.repeat([i == stage or (i < stage and works) for i, works in enumerate(self.working)], SCORES)
+            weights, loss = blend.improve(
+                self._blend[stage, used], self._start[stage, used], scores[:, used], offsets, targets
+            )
+            self._blend[stage], self._blend[stage, used] = 0, weights
+            needed = LEAST_GAIN * lessons * (0.5 if self.working[stage] else 1)
+            self.working[stage] = loss_below - loss > needed or lessons < JUDGED_AFTER
+            loss_below = loss if self.working[stage] else loss_below
         self._stale = False
         return True
 
     def export(self) -> Tensors:
-        return {"blend": self._blend.copy()} | nest_each("tier", (tier.export() for tier in self.tiers))
+        tiers = nest_each("tier", (tier.export() for tier in self.tiers))
+        return {"blend": self._blend.copy(), "working": self.working.copy()} | tiers
 
     def restore(self, model: Tensors) -> None:
-        self._blend = model["blend"].copy()
+        self._blend, self.working = model["blend"].copy(), model["working"].copy()
         for stage, tier in enumerate(self.tiers):
             tier.restore(unnest(f"tier{stage}", model))
 

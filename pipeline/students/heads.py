@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from pipeline.arrays import TINY, Array, Tensors
+from pipeline.arrays import TINY, Array, Tensors, normalise
+from pipeline.relabelling import Relabelling
+
+KEPT_WHEN_STALE = 40
+TRUSTED_AFTER = 3
+SHRINKAGE = 2
+SMOOTHING = 0.1
 
 
 class Head(ABC):
@@ -22,6 +28,15 @@ class Head(ABC):
     @abstractmethod
     def solve(self) -> tuple[Array, Array]:
         """Weights and biases, such that `features @ weights + biases` are log-likelihoods."""
+
+    def relabel(self, change: Relabelling) -> None:
+        """Old lessons move to their new label, and shrink so that new ones soon outweigh a wrong move."""
+        change.move(self.sums)
+        change.move(self.counts)
+        labels = change.labels
+        kept = np.minimum(KEPT_WHEN_STALE / np.maximum(self.counts[labels], TINY), 1)
+        self.sums[:, labels] *= kept
+        self.counts[labels] *= kept
 
     def checkpoint(self) -> Tensors:
         return {"sums": self.sums.copy(), "counts": self.counts.copy()}
@@ -36,15 +51,15 @@ class CountingHead(Head):
     def add(self, features: Any, targets: Array) -> None:
         rows = np.repeat(np.arange(len(targets)), np.diff(features.indptr))
         np.add.at(self.sums, features.indices, features.data[:, None] * targets[rows])
-        self.counts += features.sum(axis=1) @ targets
+        self.counts += targets.sum(axis=0)
 
     def solve(self) -> tuple[Array, Array]:
         weights = np.zeros_like(self.sums)
         totals = self.sums @ np.ones(len(self.counts), np.float32)
         seen = np.flatnonzero(totals)
-        expected = totals[seen, None] * (self.counts / max(self.counts.sum(), TINY)).astype(np.float32)
-        smoothing = 0.1
-        weights[seen] = np.log((self.sums[seen] + smoothing) / (expected + smoothing))
+        sums = self.sums[seen]
+        expected = totals[seen, None] * normalise(sums.sum(axis=0) + TINY)
+        weights[seen] = np.log((sums + SMOOTHING) / (expected + SMOOTHING))
         return weights, np.zeros(len(self.counts), np.float32)
 
 
@@ -53,7 +68,7 @@ class DiscriminantHead(Head):
 
     def __init__(self, width: int, labels: int) -> None:
         super().__init__(width, labels)
-        self._scatter = np.zeros((width, width))
+        self._scatter, self._rows = np.zeros((width, width)), 0
         self._unscattered: list[Array] = []
         self._precision: Array | None = None
 
@@ -61,17 +76,18 @@ class DiscriminantHead(Head):
         self.sums += features.T @ targets
         self.counts += targets.sum(axis=0)
         self._unscattered.append(features)
+        self._rows += len(features)
 
     def _means(self) -> Array:
         return self.sums / np.maximum(self.counts, TINY)
 
     def _invert(self) -> Array:
         self._settle()
-        width, total = len(self.sums), self.counts.sum()
+        width, total = len(self.sums), self._rows
         covariance = (self._scatter - self._means() @ self.sums.T) / total
         variance = max(np.trace(covariance), 0.05 * np.trace(self._scatter) / total) / width
-        ridge = variance * (0.1 + width / total)
-        return linalg.inv(covariance + ridge * np.eye(width)).astype(np.float32)
+        ridge = variance * (0.1 + SHRINKAGE * width / total)
+        return linalg.inv((covariance + ridge * np.eye(width)).astype(np.float32), check_finite=False, assume_a="pos")
 
     def _settle(self) -> None:
         if self._unscattered:
@@ -80,12 +96,12 @@ class DiscriminantHead(Head):
             self._unscattered = []
 
     def solve(self) -> tuple[Array, Array]:
-        """The covariance changes slowly, so it is inverted only after a tenth more labels."""
+        """The covariance changes slowly, so it is inverted only after a fifth more labels."""
         if not self.counts.any():
             return np.zeros_like(self.sums), np.zeros(len(self.counts), np.float32)
-        if self._precision is None or sum(map(len, self._unscattered)) > min(self.counts.sum() / 10, 500):
+        if self._precision is None or sum(map(len, self._unscattered)) > min(self._rows / 5, 500):
             self._precision = self._invert()
-        means, trust = self._means(), self.counts / (self.counts + 10)
+        means, trust = self._means(), self.counts / (self.counts + TRUSTED_AFTER)
         centre = (means @ trust / trust.sum())[:, None]
         offsets = ((means - centre) * trust).astype(np.float32)
         weights = self._precision @ offsets
@@ -93,8 +109,9 @@ class DiscriminantHead(Head):
 
     def checkpoint(self) -> Tensors:
         self._settle()
-        return super().checkpoint() | {"scatter": self._scatter.copy()}
+        return super().checkpoint() | {"scatter": self._scatter.copy(), "rows": np.array([self._rows])}
 
     def resume(self, checkpoint: Tensors) -> None:
         super().resume(checkpoint)
         self._scatter, self._unscattered, self._precision = checkpoint["scatter"].copy(), [], None
+        self._rows = int(checkpoint["rows"][0])

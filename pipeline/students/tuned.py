@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.arrays import Array, Tensors, cross_entropy, nest, normalise, unnest
 from pipeline.errors import UserError
+from pipeline.relabelling import Relabelling
 from pipeline.students.base import Guesses, Lessons, Student
 from pipeline.students.cascade import Cascade
 from pipeline.students.learners import make_learner
@@ -38,7 +39,7 @@ class Tuned(Student):
         self._untaught = np.zeros((0, len(task.labels)))
         """The cascade's guesses on the latest lessons, from before it had learned them."""
         self._adapter: Tensors = {}
-        self._tried_at = 0
+        self._tried_at, self._outdated = 0, False
         self._fitting: Future[Tensors | None] | None = None
 
     def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
@@ -55,6 +56,12 @@ class Tuned(Student):
         self._untaught = np.vstack([self._untaught, self._cascade.untaught_guesses(len(lessons))])[-TRIAL:]
         self._notebook.add(lessons)
 
+    def relabel(self, change: Relabelling) -> None:
+        """The adapter and its lessons date from before the change, so they go too."""
+        self._cascade.relabel(change)
+        self._notebook = Notebook(len(self.task.labels), self.settings.window + TRIAL)
+        self._adapter, self._tried_at, self._outdated = {}, 0, self._fitting is not None
+
     def refresh(self, events: int) -> bool:
         changed, added = self._cascade.refresh(events), self._notebook.added
         enough = max(TRIAL, min(GROWTH * self._tried_at, self.settings.window / 2))
@@ -65,8 +72,9 @@ class Tuned(Student):
             thread.start() if self.may_train_in_background else thread.run()
         if self._fitting and self._fitting.done():
             winner, self._fitting = self._fitting.result(), None
-            if winner:
+            if winner and not self._outdated:
                 self._adapter, changed = winner, True
+            self._outdated = False
         return changed
 
     def _fit_into(self, result: Future[Tensors | None], lessons: Lessons, untaught: Array) -> None:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from pipeline.errors import UserError
 from pipeline.labels import Answer, Labels
 from pipeline.records import FAILED, INVALID, SELECTED, Outcome, Request
+from pipeline.repeats import fingerprint
 from pipeline.task import Task
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ class NoAnswer(Exception):
 class Teacher(ABC):
     def __init__(self, task: Task) -> None:
         self.task, self.settings, self.labels = task, task.teacher, Labels(task.labels)
+        self._fingerprint = fingerprint(task)
 
     @abstractmethod
     def call(self, event_id: str, text: str) -> Answer:
@@ -37,7 +39,7 @@ class Teacher(ABC):
             failure = error if isinstance(error, NoAnswer) else NoAnswer(FAILED, type(error).__name__)
             log.info("%s for event %r: %s", failure.reason, request.student.id, failure)
             return Outcome(request, failure.reason, calls=1)
-        return Outcome(request, SELECTED, self.labels.named(probabilities), calls=1)
+        return Outcome(request, SELECTED, self.labels.named(probabilities), 1, self._fingerprint)
 
     def require(self, key: str) -> None:
         if not getattr(self.settings, key):

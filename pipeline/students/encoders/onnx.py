@@ -22,18 +22,21 @@ class OnnxEncoder(Encoder):
 
     @property
     def identity(self) -> str:
-        return f"{super().identity} {self.tier.file}"
+        return f"{super().identity} {self.tier.file} by row"
 
     @cached_property
     def _model(self) -> tuple[Any, Any, ThreadPoolExecutor]:
         import onnxruntime
         from tokenizers import Tokenizer
 
+        from pipeline.students.encoders.row_scales import with_row_scales
+
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
         with loading(self.tier.model):
             tokenizer = Tokenizer.from_file(str(model_file(self.tier.model, "tokenizer.json")))
-            session = onnxruntime.InferenceSession(model_file(self.tier.model, self.tier.file), options)
+            graph = with_row_scales(model_file(self.tier.model, self.tier.file))
+            session = onnxruntime.InferenceSession(graph, options)
         tokenizer.no_padding()
         tokenizer.enable_truncation(MAX_TOKENS)
         return tokenizer, session, ThreadPoolExecutor(usable_cores())

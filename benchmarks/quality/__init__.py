@@ -1,0 +1,1 @@
+"""Accuracy, agreement and drift alarms of the default configuration."""

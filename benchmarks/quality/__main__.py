@@ -1,0 +1,34 @@
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from benchmarks.harness import Bench, chosen, data_option, resume_option, write_section
+from benchmarks.quality import accuracy, chart, drift, live, promise
+
+TABLES: dict[str, Callable[[Bench], str]] = {
+    "accuracy": accuracy.main_table,
+    "chart": chart.chart,
+    "drift": drift.drift_table,
+    "costs": accuracy.costs,
+    "covariate": accuracy.covariate,
+    "others": accuracy.other_papers,
+    "promise": promise.promise_table,
+    "ablation": accuracy.ablation,
+    "live": live.live_table,
+}
+
+
+@click.command()
+@click.argument("tables", nargs=-1)
+@data_option
+@resume_option
+def main(tables: tuple[str, ...], folder: Path, resume: bool) -> None:
+    """Measure the default configuration, and update these TABLES of docs/quality.md (all by default)."""
+    bench = Bench(folder, "quality", resume)
+    for name, table in chosen(tables, TABLES).items():
+        write_section("quality.md", name, table(bench))
+
+
+if __name__ == "__main__":
+    main()

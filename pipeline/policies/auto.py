@@ -1,0 +1,30 @@
+"""The default policy: ask where a mistake is likeliest and dearest, and audit the rest."""
+
+import numpy as np
+
+from pipeline.arrays import Array
+from pipeline.policies.base import ValuePolicy, View
+from pipeline.policies.pacing import Pace
+
+AUDIT_SHARE = 0.08
+"""Of the budget."""
+SURGE_DOUBT = 0.3
+"""In a surge, a typical text with less doubt than this is not worth a call, which is saved for the next change."""
+
+
+class Auto(ValuePolicy):
+    """The value is the expected cost of the student's answer: its doubt, when all labels cost the same."""
+
+    direction, default_threshold = 1, 0.3
+    uses_reserve = True
+
+    def values(self, view: View) -> Array:
+        weighted = view.probabilities * self.task.costs()
+        return weighted.sum(axis=1) - weighted.max(axis=1) * (1 - view.suspicion * (1 - view.surge))
+
+    def assess(self, view: View, pace: Pace) -> tuple[Array, Array]:
+        values = self.values(view)
+        chosen = self.rule.chances(values, pace.scaled(1 - AUDIT_SHARE * (1 - pace.rate)))
+        audits = np.minimum(AUDIT_SHARE * pace.rate * (0.5 + 2 * np.sqrt(values)), 1)
+        chosen = chosen * (values >= SURGE_DOUBT * view.surge)
+        return values, np.maximum(chosen, audits)

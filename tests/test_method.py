@@ -1,0 +1,192 @@
+"""The default method under drift, on the bundled tickets."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from pipeline.drift.agreement import Tally
+from pipeline.drift.mix import MixTracker
+from pipeline.errors import UserError
+from pipeline.evaluation.scoring import summarise
+from pipeline.evaluation.simulation import simulate
+from pipeline.labels import Labels
+from pipeline.presets import MINILM, NGRAMS
+from pipeline.settings import TierSettings
+from pipeline.students import make_student
+from pipeline.students.encoders import make_encoder
+from producers.datasets import Row
+from producers.shifts import shifted
+from tests.support.parts import lessons_of, ticket_task
+
+
+@pytest.fixture(scope="module")
+def steady(tickets):
+    """The tickets from outside the outage and the typos, with an exact teacher."""
+    return [replace(row, teacher=row.gold) for row in tickets[:1100] + tickets[1550:2200] + tickets[2750:]]
+
+
+def run(rows, shift=None, delay=0, **settings):
+    task = ticket_task(**{"preset": "fast", "budget": {"share": 0.2}} | settings)
+    stream = shifted(rows, shift, 0, Labels(task.labels))
+    result = simulate(task, stream.rows, store_features=True, delay=delay)
+    result.changes = stream.changes
+    return result
+
+
+def test_neither_gold_nor_later_events_change_an_answer(tickets):
+    def answers(rows):
+        return simulate(ticket_task(preset="fast"), rows).predictions
+
+    first = answers(tickets[:700])
+    assert answers([replace(row, gold=None) for row in tickets[:700]]) == first
+    assert answers(tickets[:403] + tickets[2200:2497])[:403] == first[:403]
+
+
+def test_quantised_features_do_not_depend_on_the_batch(tickets):
+    encoder, texts = make_encoder(TierSettings(**MINILM), ticket_task(), False), [row.text for row in tickets[:40]]
+    assert encoder.encode(texts)[:5] == pytest.approx(np.vstack([encoder.encode([t]) for t in texts[:5]]), abs=5e-3)
+
+
+@pytest.mark.parametrize("delay", [0, 50])
+def test_tracking_gains_under_a_label_shift(tickets, delay):
+    tracked, blind = (
+        summarise(run(tickets, "label", delay, budget={"share": 0.05}, drift={"track_mix": on})) for on in (True, False)
+    )
+    assert tracked["accuracy"] > blind["accuracy"] + 0.03
+
+
+def test_teachers_label_stands_against_any_surge(steady):
+    result = run(steady, "burst:bug")
+    taught = [
+        (p.label, row.teacher) for p, row in zip(result.predictions, result.rows, strict=True) if p.source == "teacher"
+    ]
+    assert len({label for label, _ in taught}) == 6
+    assert all(label == answer for label, answer in taught)
+
+
+def test_late_answer_counts_where_it_belongs():
+    flat, targets = np.full((16, 3), 1 / 3), np.eye(3)[[0] * 8]
+    prompt, late = MixTracker(3), MixTracker(3)
+    prompt.told([prompt.follow(flat)[0]] * 8, flat[:8], targets)
+    first = late.follow(flat)[0]
+    for tracker in (prompt, late):
+        for _ in range(20):
+            tracker.follow(flat)
+    late.told([first] * 8, flat[:8], targets)
+    assert late.mix[0] > 0.6
+    assert late.mix == pytest.approx(prompt.mix, abs=0.12)
+
+
+def test_alarms_say_what_changed(tickets, steady):
+    alarms = run(tickets).alarms
+    outage = next(alarm for alarm in alarms if alarm.kind == "label_mix")
+    assert 1100 < outage.position <= 1200
+    assert outage.details["shares"]["outage"]["from"] < 0.15 < 0.4 < outage.details["shares"]["outage"]["to"]
+    assert any(a.kind == "inputs" and 2200 < a.position <= 2500 and "unfamiliar" in a.message for a in alarms)
+    assert run(steady, "none").alarms == []
+
+
+def test_discriminator_finds_a_change_with_no_new_word():
+    rng, words = random.Random(0), [f"w{i}" for i in range(30)]
+    rows = [Row(str(i), " ".join(rng.choices(words if i < 900 else words[:20], k=8)), "bug") for i in range(1300)]
+    (alarm,) = run(rows, preset="linear", budget={"calls": 0}, drift={"track_mix": False}).alarms[-1:]
+    assert 900 < alarm.position <= 1200
+    assert alarm.details["discriminator_auc"] > 0.65
+
+
+@pytest.mark.parametrize("shift", ["concept:billing", "concept-swap:billing"])
+def test_student_follows_a_teacher_that_changes_its_mind(steady, shift):
+    result = run(steady, shift)
+    alarm = next(alarm for alarm in result.alarms if alarm.kind == "teacher")
+    assert alarm.position > result.changes[0]
+    assert "billing" in alarm.message
+    agreed = [p.label == row.teacher for p, row in zip(result.predictions, result.rows, strict=True)]
+    assert np.mean(agreed[-400:]) > np.mean(agreed[700:1100]) - 0.05
+
+
+@pytest.mark.parametrize("shift", ["none", "label", "concept-swap"])
+def test_promise_is_kept_with_calls_to_spare(tickets, shift):
+    summary = summarise(run(tickets, shift, agreement=0.95, budget={"share": 1}))
+    assert summary["agreement"] >= 0.95
+    assert summary["teacher_calls"] < 0.7 * len(tickets)
+    assert summary["events_over_budget_for_promise"] == 0
+    assert summary["calibration_error"] < 0.05
+
+
+def test_budget_outranks_the_promise_and_the_summary_says_so(tickets):
+    result = run(tickets, agreement=0.99, budget={"calls": 200})
+    assert result.teacher_calls <= 200
+    assert result.starved > len(tickets) / 2
+    assert any(prediction.source == "teacher" for prediction in result.predictions[-500:])
+
+
+def test_estimate_is_unbiased_even_when_the_doubts_are_wrong():
+    rng, errors, covered = np.random.default_rng(0), [], []
+    for _ in range(200):
+        tally, doubts, chances = Tally(1e12), np.full(600, 0.02), rng.uniform(0.05, 0.6, 600)
+        wrong, asked = rng.random(600) < 0.2, rng.random(600) < chances
+        tally.add(doubts, chances, asked)
+        for chance, disagreed in zip(chances[asked], wrong[asked], strict=True):
+            tally.audit(0.02, chance, disagreed)
+        (low, middle, high), truth = tally.interval(), 1 - (wrong & ~asked).mean()
+        errors.append(middle - truth)
+        covered.append(low <= truth <= high)
+    assert abs(np.mean(errors)) < 0.005
+    assert np.mean(covered) >= 0.9
+
+
+def test_answered_text_is_not_paid_for_again(steady):
+    rows = [replace(row, id=f"{turn}-{row.id}") for turn in range(8) for row in steady[:64]]
+    result = run(rows, preset="linear", budget={"share": 1})
+    paid = [row.text for p, row in zip(result.predictions, rows, strict=True) if p.reason == "selected"]
+    assert result.teacher_calls == len(paid) == len(set(paid))
+    assert sum(p.reason == "repeat" for p in result.predictions) > 300
+
+
+def test_costly_label_is_missed_less(tickets):
+    usual, costly = (summarise(run(tickets, budget={"share": 0.03}, costly_labels=c)) for c in ([], {"sales": 5}))
+    assert costly["recall"]["sales"] > usual["recall"]["sales"] + 0.05
+
+
+def test_examples_give_a_head_start(steady, tmp_path):
+    path = tmp_path / "examples.tsv"
+    path.write_text("Text\tLabel\n" + "".join(f"{row.text}\t{row.gold.upper()}\n" for row in steady[:200]))
+    settings = {"preset": "linear", "budget": {"calls": 0}}
+    cold, warm = (summarise(run(steady[200:600], examples=file, **settings)) for file in (None, path))
+    assert warm["accuracy"] > cold["accuracy"] + 0.3
+    path.write_text("text,label\nhello,biling\n")
+    with pytest.raises(UserError, match=r"line 2.*'biling'"):
+        run(steady[:10], examples=path, **settings)
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_tier_works_only_where_it_helps(steady, helps):
+    rng, names = random.Random(0), list(ticket_task().labels)
+    rows = [row if helps else replace(row, gold=rng.choice(names)) for row in steady[:600]]
+    student = make_student(ticket_task(student={"tiers": [NGRAMS, MINILM]}), store_features=True)
+    for start in range(0, 600, 20):
+        student.learn(lessons_of(rows[start : start + 20]))
+        student.refresh(start)
+    assert student.guess(["nothing like the others"], np.ones(6)).tier.tolist() == [int(helps)]
+
+
+@given(st.lists(st.lists(st.floats(1e-9, 1), min_size=3, max_size=3), min_size=1, max_size=40), st.integers(0, 2))
+def test_mix_stays_a_distribution_that_rules_no_label_out(rows, answer):
+    tracker, evidence = MixTracker(3), np.array(rows)
+    for _ in range(5):
+        number, mixes, surges = tracker.follow(evidence)
+        tracker.told([number] * len(rows), evidence, np.eye(3)[[answer] * len(rows)])
+        assert mixes.sum(axis=1) == pytest.approx(np.ones(len(rows)))
+        assert (mixes > 0).all()
+        assert ((surges > -1e-9) & (surges < 1)).all()
+
+
+def test_lasting_surge_becomes_the_usual_mix():
+    tracker, evidence = MixTracker(2), np.array([[0.99, 0.01]] * 19 + [[0.01, 0.99]])
+    surges = [tracker.follow(evidence)[2][-1] for _ in range(500)]
+    assert surges[50] > 0.7 > 0.1 > surges[-1]
+    assert tracker.usual == pytest.approx([0.95, 0.05], abs=0.04)
