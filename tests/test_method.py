@@ -189,4 +189,4 @@ def test_lasting_surge_becomes_the_usual_mix():
     tracker, evidence = MixTracker(2), np.array([[0.99, 0.01]] * 19 + [[0.01, 0.99]])
     surges = [tracker.follow(evidence)[2][-1] for _ in range(500)]
     assert surges[50] > 0.7 > 0.1 > surges[-1]
-    assert tracker.usual == pytest.approx([0.95, 0.05], abs=0.04)
+    assert tracker.usual == pytest.approx([0.95, 0.05], abs=0.06)

@@ -20,7 +20,7 @@ TRUST = 0.35
 """The student's evidence counts for this much, or its own biases would pass for drift."""
 LONGEST_SURGE = 4000
 REMEMBERED_STRIDES = 64
-USUAL_START, USUAL_MEMORY = 100.0, 3000.0
+USUAL_START, USUAL_MEMORY = 500.0, 3000.0
 BIAS_START, BIAS_MEMORY = 10.0, 300.0
 
 
@@ -104,7 +104,11 @@ class MixTracker:
         self._surging = label
         self._usual_counts += counts * (1 if self._surge_age > LONGEST_SURGE else calm * self.usual / mix)
         self._usual_counts *= min(USUAL_MEMORY / self._usual_counts.sum(), 1)
-        self.usual = normalise(self._usual_counts + 0.1)
+        self.usual = self._smoothed_usual()
+
+    def _smoothed_usual(self) -> Array:
+        """No label is ever so rare that a few of its events would pass for a surge."""
+        return 0.95 * normalise(self._usual_counts) + 0.05 / len(self._usual_counts)
 
     def _learn_bias(self, mixes: Array, evidence: Array, targets: Array) -> None:
         """A Newton step for each label, from how much more often the teacher gave it than was expected.
@@ -118,5 +122,5 @@ class MixTracker:
 
     def relabel(self, change: Relabelling) -> None:
         change.move(self._usual_counts)
-        self.usual, self.bias = normalise(self._usual_counts + 0.1), np.ones_like(self.bias)
+        self.usual, self.bias = self._smoothed_usual(), np.ones_like(self.bias)
         self._certainty[:] = BIAS_START
