@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.evaluation.trials import Trial
-from pipeline.labels import Labels
 
 RELEASE = "jevstiller==0.5.3"
 ENVIRONMENT = Path(__file__).parents[1] / "runs" / "peer"
@@ -24,7 +23,7 @@ def _python() -> Path:
 
 def run_peer(trial: Trial, agreement: float, timed: list[str] | None = None) -> dict[str, Any]:
     """Its `calls` and `agreement` on the trial's stream and, after that, its `rate` on the `timed` texts."""
-    labels = Labels(trial.task.labels)
+    labels = trial.task.label_set
     answers = [(row.text, labels.probabilities(row.teacher or "")) for row in trial.stream().rows]
     job = {
         "instruction": trial.task.instruction,
