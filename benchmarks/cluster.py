@@ -78,12 +78,18 @@ class Cluster:
         for follower, _messages in self._read.values():
             follower.close()
 
-    def configure(self, **table: Any) -> None:
+    def configure(self, create: bool = True, **table: Any) -> None:
         kafka = {"broker": self.broker} | table.get("kafka", {})
         self.task_file.write_text(tomli_w.dumps(table | {"name": self.name, "kafka": kafka}))
         self.task = load_task(self.task_file)
         self.topics = Topics.of(self.task)
-        ensure_topics(self.task)
+        if create:
+            ensure_topics(self.task)
+
+    def command(self, *words: str) -> subprocess.CompletedProcess[str]:
+        """`driftcache` with these words, where TASK stands for the task file."""
+        words = tuple(str(self.task_file) if word == "TASK" else word for word in words)
+        return subprocess.run([*DRIFTCACHE, *words], capture_output=True, text=True, timeout=180)
 
     def launch(self, role: str, command: list[str] = DRIFTCACHE) -> Process:
         log = self.folder / f"{role}-{len(self.processes)}.log"

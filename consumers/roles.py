@@ -5,10 +5,9 @@ import signal
 import threading
 from collections.abc import Callable
 
-from prometheus_client import start_http_server
 from threadpoolctl import threadpool_limits
 
-from pipeline.errors import UserError
+from consumers.endpoints import listen
 from pipeline.registry import Registry
 from pipeline.streaming.metrics import Metrics
 from pipeline.streaming.role import Role
@@ -23,25 +22,16 @@ ROLES = Registry(
         "monitor": "consumers.monitor:run_monitor",
     },
 )
-PORT_TRIES = 16
 log = logging.getLogger(__name__)
 
 
-def _serve_metrics(name: str, task: Task, metrics: Metrics) -> None:
-    """Each role has its own port. A further process of that role on the same host takes the fourth one up."""
-    first = task.metrics.port + list(ROLES).index(name)
-    for port in range(first, first + len(ROLES) * PORT_TRIES, len(ROLES)):
-        try:
-            start_http_server(port, task.metrics.host, metrics)
-        except OSError as error:
-            cause = error.strerror
-        else:
-            return log.info("metrics on http://%s:%d/metrics", task.metrics.host, port)
-    raise UserError(f"cannot serve metrics on {task.metrics.host}, ports {first} to {port}: {cause}")
+def grace_seconds(task: Task) -> int:
+    """How long a role may take to finish its work after being told to stop."""
+    return int(task.teacher.timeout) + 8
 
 
-def run_role(name: str, task: Task, store_features: bool = False, on_ready: Callable[[], object] = int) -> None:
-    """Blocks until SIGTERM or SIGINT, and then finishes the work in hand."""
+def run_role(name: str, task: Task, on_ready: Callable[[], object] = int) -> None:
+    """Blocks until SIGTERM or SIGINT, and then finishes the work in hand. Nothing is lost if it cannot."""
     is_ready = threading.Event()
 
     def ready() -> None:
@@ -50,11 +40,19 @@ def run_role(name: str, task: Task, store_features: bool = False, on_ready: Call
             log.info("ready")
             on_ready()
 
-    run, role = ROLES.load(name), Role(task, Metrics(task.name, name), ready, store_features)
+    def stop(*_: object) -> None:
+        if not role.stop.is_set():
+            signal.alarm(grace_seconds(task) if is_ready.is_set() else 1)
+        role.stop.set()
+
+    role = Role(task, Metrics(task, name), ready)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: role.stop.set())
+        signal.signal(number, stop)
     if task.metrics.port:
-        _serve_metrics(name, task, role.metrics)
+        first_port = task.metrics.port + list(ROLES).index(name)
+        listen(role, first_port, len(ROLES), lambda: is_ready.is_set() and not role.stop.is_set())
+    run = ROLES.load(name)
     # The heads' matrices are small, and spinning BLAS threads would take cores from the encoders.
     with threadpool_limits(1, "blas"):
         run(role)
+    log.info("stopped")

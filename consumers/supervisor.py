@@ -15,14 +15,14 @@ from pipeline.logs import configure_logs
 from pipeline.task import Task
 
 
-def _child(name: str, task: Task, store_features: bool, log_level: str, parent: Connection) -> None:
+def _child(name: str, task: Task, log_level: str, parent: Connection) -> None:
     os.setpgrp()  # Ctrl-C reaches the supervisor alone, which stops its children in order.
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-    configure_logs(name, log_level)
+    configure_logs(task.name, name, log_level)
     from consumers.roles import run_role
 
     try:
-        run_role(name, task, store_features, on_ready=lambda: parent.send(None))
+        run_role(name, task, on_ready=lambda: parent.send(None))
     except UserError as error:
         parent.send(str(error))
         sys.exit(1)
@@ -34,15 +34,13 @@ def _die_with(parent: Connection) -> None:
 
 
 class Supervisor:
-    def __init__(
-        self, task: Task, roles: Iterable[str], log_level: str, grace: float, store_features: bool = False
-    ) -> None:
+    def __init__(self, task: Task, roles: Iterable[str], log_level: str, grace: float) -> None:
         """Children get `grace` seconds to finish before they are killed."""
         context = multiprocessing.get_context("spawn")
         self._grace, self._children, self.starting = grace, {}, set(roles)
         for name in roles:
             ours, theirs = context.Pipe()
-            process = context.Process(target=_child, args=(name, task, store_features, log_level, theirs))
+            process = context.Process(target=_child, args=(name, task, log_level, theirs))
             process.start()
             theirs.close()
             self._children[ours] = name, process

@@ -1,4 +1,4 @@
-"""The trainer role: learns from the teacher's labels and publishes versioned models."""
+"""The trainer role: learns from the teacher's labels and from corrections, and publishes versioned models."""
 
 import logging
 import time
@@ -6,21 +6,26 @@ from contextlib import closing
 
 from consumers.seat import Seat
 from pipeline.arrays import Tensors
-from pipeline.labels import Labels
-from pipeline.records import Outcome
+from pipeline.records import Alarm, Outcome
+from pipeline.repeats import fingerprint
 from pipeline.streaming.clients import Outbox, encode
 from pipeline.streaming.follower import Follower, decoded
-from pipeline.streaming.models import Manifest, Model, ModelReader, publish, signature
+from pipeline.streaming.history import recent_outcomes
+from pipeline.streaming.models import Manifest, Model, latest_model, publish, signature
 from pipeline.streaming.role import Role
+from pipeline.streaming.serving import KEEP_SECONDS, KEPT_MODELS, KEPT_SLOT
 from pipeline.streaming.topics import Topics
 from pipeline.students import make_student
 from pipeline.training import Training
+from producers.datasets import load_examples
 
 PUBLISH_SECONDS = (0.1, 30)
 PUBLISH_BYTES_PER_SECOND = 1_000_000
 """Larger models are published less often, within the bounds of PUBLISH_SECONDS."""
 CHECKPOINT_SECONDS = 60
-LESSON_BATCH = 64
+LESSON_BATCH = 128
+REREAD = (100, 2000)
+"""The fewest and the most labels from which a prompted tier is rebuilt after its prompt has changed."""
 log = logging.getLogger(__name__)
 
 
@@ -43,71 +48,101 @@ class _Trainer:
 
     def __init__(self, role: Role) -> None:
         task = role.task
-        self._role, self._task, self._topics, self._labels = role, task, Topics.of(task), Labels(task.labels)
-        self._student, self._outbox = make_student(task, role.store_features), Outbox(task)
-        self._training = Training(task, self._student)
+        self._task, self._topics, self._metrics = task, Topics.of(task), role.metrics
+        self._student, self._outbox = make_student(task), Outbox(task)
         self._student.may_train_in_background = True
-        self._student.guess(["warm up"], self._labels.vector(dict.fromkeys(task.labels, 1.0)))
-        self._log, self._answers = (
-            Follower(task, self._topics.teacher_labels),
-            Follower(task, self._topics.predictions),
-        )
-        self.offset = self._lessons = self._version = self._checkpoints = self._checkpointed = 0
-        self._known_until = self._events = 0
+        self._student.warm_up()
+        self._training, self._examples = Training(task, self._student), load_examples(task)
+        self._log, self._answers = Follower(task, self._topics.teacher_labels), Follower(task, self._topics.predictions)
+        self.offset = self._version = self._checkpoints = self._known_until = self._events = self._kept_period = 0
         self._publish_at = self._checkpoint_at = self._count_at = 0.0
-        self._unpublished = False
-
-    def _latest(self, topic: str) -> Model | None:
-        with closing(ModelReader(self._task, topic)) as reader:
-            return reader.latest()
+        self._unpublished = self._unsaved = False
+        self._waiting_since: list[float] = []
 
     def resume(self) -> None:
-        serving, saved = self._latest(self._topics.models), self._latest(self._topics.checkpoints)
+        serving, saved = (latest_model(self._task, topic) for topic in (self._topics.models, self._topics.checkpoints))
         self._version = serving.manifest.version if serving else 0
         self._checkpoints = saved.manifest.version if saved else 0
-        if saved and saved.fits(self._task):
-            self._student.resume(saved.tensors)
-            self.offset, self._lessons = saved.manifest.labels_offset, saved.manifest.lessons
-            self._checkpointed = self._training.lessons = self._lessons
-            log.info("resumed from a checkpoint of %d labels", self._lessons)
+        self._known_until = serving.manifest.labels_offset if serving and serving.tensors_for(self._student) else 0
+        if saved and (tensors := saved.tensors_for(self._student)):
+            self._student.resume(tensors)
+            self.offset, self._training.lessons = saved.manifest.labels_offset, saved.manifest.lessons
+            log.info("resumed from a checkpoint of %d labels", saved.manifest.lessons)
+            self._follow_task_changes(saved.manifest)
+        elif self._examples and not self._training.lessons:
+            self._training.start_from(self._examples)
+            self._unpublished = self._unsaved = True
         self._log.start(offset=self.offset)
-        self._known_until = serving.manifest.labels_offset if serving and serving.fits(self._task) else 0
+        self.offset = max(self.offset, self._log.bounds()[0][0])
+        self._kept_period = int(serving.manifest.created_at // KEEP_SECONDS) if serving else 0
+        self._metrics.model_version.set(self._version)
+
+    def _follow_task_changes(self, saved: Manifest) -> None:
+        if saved.question != self._task.question():
+            lessons = self._training.lessons_of(recent_outcomes(self._task, REREAD[1]))[1]
+            if len(lessons) >= REREAD[0]:
+                self._student.reread(lessons)
+        if saved.teacher != fingerprint(self._task):
+            self._raise(Alarm("teacher", 0, "the teacher's model, instruction or labels were changed in the task file"))
+            self._unpublished = self._unsaved = True
+
+    def _raise(self, alarm: Alarm) -> None:
+        log.warning("drift: %s", alarm.message)
+        self._outbox.send(self._topics.drift, encode(alarm), partition=0)
+        self._outbox.flush()
+        self._metrics.drift_alarms.labels(alarm.kind).inc()
 
     def step(self) -> bool:
         """Learn what has come, and publish if it is time. True if any labels came."""
-        messages = self._log.poll(0.05, LESSON_BATCH)
+        messages, started, before = self._log.poll(0.05, LESSON_BATCH), time.monotonic(), self._training.lessons
+        for alarm in self._training.learn(decoded(messages, Outcome)):
+            if self.offset >= self._known_until:
+                self._raise(alarm)
         if messages:
             self.offset = (messages[-1].offset() or 0) + 1
-        for alarm in self._training.learn(decoded(messages, Outcome)):
-            self._outbox.send(self._topics.drift, encode(alarm), partition=0)
-        self._lessons = self._training.lessons
-        now = time.monotonic()
-        if now >= self._count_at:
-            self._events, self._count_at = self._answers.written(), now + 0.5
-        self._unpublished |= self._student.refresh(self._events)
+        if learned := self._training.lessons - before:
+            self._unsaved = True
+            self._waiting_since = [*self._waiting_since[:999], messages[0].timestamp()[1] / 1000]
+            self._metrics.lessons.inc(learned)
+            self._metrics.drift_score.labels("teacher").set(self._training.detector.score)
+        if started >= self._count_at:
+            self._events, self._count_at = self._answers.written(), started + 0.5
+        # Refreshing a model that cannot be published yet would be wasted work.
+        if started >= self._publish_at and self._student.refresh(self._events):
+            self._unpublished = True
+            self._metrics.training_seconds.observe(time.monotonic() - started)
         # After a restart, a model that knows less than the serving one is kept back.
-        if self._unpublished and now >= self._publish_at and self.offset >= self._known_until:
+        if self._unpublished and self.offset >= self._known_until:
             self._publish()
-        if now >= self._checkpoint_at:
+        if started >= self._checkpoint_at:
             self.checkpoint()
         return bool(messages)
 
     def _publish(self) -> None:
         self._version += 1
-        size = self._send(self._topics.models, self._student.export(), self._version)
+        period = int(time.time() // KEEP_SECONDS)
+        slot = f"{KEPT_SLOT}{period % KEPT_MODELS}" if period != self._kept_period else str(self._version % 2)
+        size = self._send(self._topics.models, self._student.export(), self._version, slot)
         soonest, latest = PUBLISH_SECONDS
         self._publish_at = time.monotonic() + min(max(size / PUBLISH_BYTES_PER_SECOND, soonest), latest)
-        self._unpublished = False
-        self._role.metrics.model_version.set(self._version)
+        self._unpublished, self._kept_period = False, period
+        self._metrics.model_version.set(self._version)
+        while self._waiting_since:
+            self._metrics.label_to_model_seconds.observe(max(time.time() - self._waiting_since.pop(), 0))
 
     def checkpoint(self) -> None:
-        if self._lessons > self._checkpointed:
+        """Two slots take turns, so that a crash in mid-write cannot spoil the last whole one."""
+        if self._unsaved:
             self._checkpoints += 1
-            self._send(self._topics.checkpoints, self._student.checkpoint(), self._checkpoints)
-            self._checkpointed, self._checkpoint_at = self._lessons, time.monotonic() + CHECKPOINT_SECONDS
+            self._send(
+                self._topics.checkpoints, self._student.checkpoint(), self._checkpoints, str(self._checkpoints % 2)
+            )
+            self._unsaved, self._checkpoint_at = False, time.monotonic() + CHECKPOINT_SECONDS
 
-    def _send(self, topic: str, tensors: Tensors, version: int) -> int:
-        """Two slots take turns, so that a crash in mid-write cannot spoil the last whole model."""
+    def _send(self, topic: str, tensors: Tensors, version: int, slot: str) -> int:
         task = self._task
-        manifest = Manifest(version, signature(task), list(task.labels), self._lessons, self.offset, time.time())
-        return publish(self._outbox, topic, Model(manifest, tensors), slot=str(version % 2))
+        manifest = Manifest(
+            version, signature(task), list(task.labels), self._training.lessons, self.offset, time.time()
+        )
+        manifest.question, manifest.teacher = task.question(), fingerprint(task)
+        return publish(self._outbox, topic, Model(manifest, tensors), slot)

@@ -15,7 +15,6 @@ from pipeline.drift.agreement import Tally
 from pipeline.drift.calibration import Calibration
 from pipeline.drift.mix import MixTracker
 from pipeline.drift.watch import Watch
-from pipeline.labels import Labels
 from pipeline.policies import make_policy
 from pipeline.policies.base import View
 from pipeline.policies.pacing import Pacer
@@ -23,6 +22,7 @@ from pipeline.policies.promise import Promise
 from pipeline.records import Alarm, Outcome, Prediction, Request
 from pipeline.relabelling import Relabelling
 from pipeline.repeats import Repeats
+from pipeline.settings import Budget
 from pipeline.students.base import Guesses, Student
 from pipeline.task import Task
 
@@ -60,11 +60,18 @@ class _Pending(NamedTuple):
     label: int
 
 
+def _paced(task: Task) -> Budget:
+    """In shadow mode the policy rehearses the budget that it would have had."""
+    if task.shadow is None:
+        return task.budget
+    return Budget(share=1 if task.agreement and "share" not in task.shadow.model_fields_set else task.shadow.share)
+
+
 class Engine:
     def __init__(self, task: Task, student: Student) -> None:
-        self.labels, self.student = Labels(task.labels), student
+        self.labels, self.student = task.label_set, student
         self.model_version = 0
-        self.policy, self.pacer, self.repeats = make_policy(task, student), Pacer(task.budget), Repeats(task)
+        self.policy, self.pacer, self.repeats = make_policy(task, student), Pacer(_paced(task)), Repeats(task)
         self.tracker = MixTracker(len(self.labels))
         self.watch = Watch(self.labels.names, self.tracker)
         self.recent, self._overall = Tally(RECENT_EVENTS), Tally(PROMISE_EVENTS)
@@ -82,6 +89,7 @@ class Engine:
 
     def decide(self, ids: Sequence[str], texts: Sequence[str], available: float = math.inf) -> Decisions:
         """Answer a batch, with at most `available` requests. If the student raises, nothing has changed."""
+        texts = [text[: records.MAX_TEACHER_CHARACTERS] for text in texts]
         guesses, decisions = self.student.guess(texts, self.mix), Decisions()
         stride = max(STRIDE, len(ids) // 8)
         for start in range(0, len(ids), stride):
@@ -105,7 +113,7 @@ class Engine:
         labels = (beliefs.probabilities * self._costs).argmax(axis=1)
         raw_doubts = 1 - beliefs.probabilities[np.arange(len(ids)), labels]
         doubts = self._calibration.doubts(raw_doubts, labels)
-        known = [self.repeats.find(text) for text in texts]
+        known = list(map(self.repeats.find, ids, texts))
         is_new = np.array([answer is None for answer in known])
 
         view = View(texts, beliefs.probabilities, guesses.deferral, beliefs.offsets[0], self.model_version)
@@ -120,18 +128,19 @@ class Engine:
             tally.add(doubts * is_new, np.where(wanted == asked, np.where(is_new, chances, 1), 0), asked)
 
         answers = self._answers(ids, labels, 1 - doubts, guesses.tier, values)
+        for row in np.flatnonzero(guesses.hurried).tolist():
+            answers[row].reason = records.OVERLOAD
         for row in np.flatnonzero(wanted | ~is_new).tolist():
             answer = answers[row]
             if repeat := known[row]:
-                answers[row] = answer.overruled(*repeat, records.REPEAT)
+                answers[row] = answer.overruled(*repeat)
             elif asked[row]:
                 self._pending[answer.id] = _Pending(
                     beliefs.stride, beliefs.evidence[row].copy(), raw_doubts[row], labels[row]
                 )
                 guess, mix = (self.labels.named(normalise(a[row])) for a in (beliefs.probabilities, beliefs.offsets))
-                text = texts[row][: records.MAX_TEACHER_CHARACTERS]
                 chance, surge = float(chances[row]), float(beliefs.surge[row])
-                out.requests.append(Request(text, answer, guess, mix, chance, position + row + 1, surge))
+                out.requests.append(Request(texts[row], answer, guess, mix, chance, position + row + 1, surge))
             else:
                 answer.reason = records.BUDGET_EXHAUSTED
         out.predictions += itertools.compress(answers, (~asked).tolist())
@@ -150,10 +159,13 @@ class Engine:
         """Hear how requests ended. They may come late, twice, or from other agents."""
         heard = []
         for outcome in outcomes:
-            self.repeats.note(outcome)
             request, label = outcome.request, outcome.label
-            if (pending := self._pending.pop(request.student.id, None)) is None:
+            if not request.shadow:
+                self.repeats.note(outcome)
+            if outcome.reason == records.CORRECTED or not (pending := self._pending.pop(request.student.id, None)):
                 continue
+            if outcome.reason != records.BUDGET_EXHAUSTED:
+                self.pacer.charge(outcome.calls - 1)
             disagreed = None if label is None else label != request.student.label
             for tally in (self.recent, self._overall):
                 tally.audit(1 - request.student.confidence, request.chance, disagreed)
@@ -167,7 +179,7 @@ class Engine:
 
     def notice(self, alarm: Alarm) -> None:
         """Hear of the trainer's alarm that the teacher has changed its mind."""
-        self.repeats.clear()
+        self.repeats.forget_the_teachers()
         if change := Relabelling.of(alarm, self.labels.names):
             self.tracker.relabel(change)
         self._hurry()

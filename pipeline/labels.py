@@ -15,7 +15,7 @@ Answer = str | Mapping[str, float]
 
 
 @functools.lru_cache(maxsize=4096)
-def _loose(spelling: str) -> str:
+def loose(spelling: str) -> str:
     return re.sub(r"[\s_-]+", " ", spelling.casefold()).strip(" \"'`*.!?")
 
 
@@ -31,11 +31,13 @@ class Labels:
     (0, None)
     """
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], renamed: Mapping[str, str] | None = None) -> None:
         self.names = list(names)
-        self._exact = {name.strip().casefold(): i for i, name in enumerate(self.names)}
-        uses = Counter(map(_loose, self.names))
-        self._loose = {_loose(name): i for i, name in enumerate(self.names) if uses[_loose(name)] == 1}
+        self._stored = {name: i for i, name in enumerate(self.names)}
+        self._stored |= {old: self._stored[new] for old, new in (renamed or {}).items()}
+        self._exact = {name.strip().casefold(): i for name, i in reversed(self._stored.items())}
+        uses = Counter(map(loose, self.names))
+        self._loose = {loose(name): i for i, name in enumerate(self.names) if uses[loose(name)] == 1}
         self._loose.pop("", None)
 
     def __len__(self) -> int:
@@ -43,7 +45,7 @@ class Labels:
 
     def find(self, spelling: str) -> int | None:
         exact = self._exact.get(spelling.strip().casefold())
-        return self._loose.get(_loose(spelling)) if exact is None else exact
+        return self._loose.get(loose(spelling)) if exact is None else exact
 
     def spell(self, spelling: str) -> str:
         """The task's own spelling, or the input where it is no label."""
@@ -68,4 +70,12 @@ class Labels:
 
     def vector(self, named: Mapping[str, float]) -> Array:
         """The reverse of `named`. Names that are no longer labels are left out."""
-        return np.array([named.get(name, 0.0) for name in self.names])
+        vector = np.zeros(len(self))
+        for name, probability in named.items():
+            if name in self._stored:
+                vector[self._stored[name]] += probability
+        return vector
+
+    def stored(self, name: str | None) -> int | None:
+        """The number of a label that an earlier run wrote down, perhaps under its former name."""
+        return self._stored.get(name or "")

@@ -7,15 +7,28 @@ needs a new format number and a migration.
 from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-SELECTED, NOT_SELECTED = "selected", "not_selected"
-BUDGET_EXHAUSTED, STUDENT_ERROR = "budget_exhausted", "student_error"
+SELECTED, NOT_SELECTED, REPEAT, SHADOW = "selected", "not_selected", "repeat", "shadow"
+BUDGET_EXHAUSTED, STUDENT_ERROR, OVERLOAD, CORRECTED = "budget_exhausted", "student_error", "overload", "corrected"
 REFUSED, FAILED, INVALID, LATE = "teacher_refused", "teacher_failed", "teacher_invalid", "teacher_late"
-REPEAT = "repeat"
+UNAVAILABLE = "teacher_unavailable"
 REASONS = {
-    "student": (NOT_SELECTED, BUDGET_EXHAUSTED, REFUSED, FAILED, INVALID, LATE, STUDENT_ERROR),
-    "teacher": (SELECTED, REPEAT),
+    "student": (
+        NOT_SELECTED,
+        OVERLOAD,
+        CORRECTED,
+        BUDGET_EXHAUSTED,
+        REFUSED,
+        FAILED,
+        INVALID,
+        LATE,
+        UNAVAILABLE,
+        STUDENT_ERROR,
+    ),
+    "teacher": (SELECTED, REPEAT, SHADOW),
 }
+ALARM_KINDS = ("label_mix", "inputs", "teacher")
 MAX_TEACHER_CHARACTERS = 20_000
 
 
@@ -28,11 +41,14 @@ class Prediction(msgspec.Struct, gc=False):
     model_version: int
     tier: str = ""
     policy_value: float = 0.0
+    partition: int | UnsetType = UNSET
+    offset: int | UnsetType = UNSET
+    fields: dict[str, Any] | UnsetType = UNSET
     format: Literal[1] = 1
 
     def overruled(self, label: str, confidence: float, reason: str) -> "Prediction":
-        changes = {"label": label, "confidence": confidence, "reason": reason}
-        return msgspec.structs.replace(self, source="teacher", tier="teacher", **changes)
+        source = {"tier": "feedback"} if reason == CORRECTED else {"source": "teacher", "tier": "teacher"}
+        return msgspec.structs.replace(self, label=label, confidence=confidence, reason=reason, **source)
 
 
 class Request(msgspec.Struct):
@@ -47,13 +63,15 @@ class Request(msgspec.Struct):
     """How likely the policy was to ask."""
     position: int = 0
     surge: float = 0.0
+    shadow: bool = False
+    """Asked only because of shadow mode. Nothing learns from the answer."""
     event_time: float = 0.0
     asked_at: float = 0.0
     format: Literal[1] = 1
 
 
 class Outcome(msgspec.Struct):
-    """How a request ended."""
+    """How a request ended or, with the reason `corrected`, a person's label for a text."""
 
     request: Request
     reason: str
@@ -62,6 +80,7 @@ class Outcome(msgspec.Struct):
     calls: int = 0
     teacher: str = ""
     """A fingerprint of the model and the prompt that answered."""
+    cost: float = 0.0
     format: Literal[1] = 1
 
     @property
@@ -87,5 +106,8 @@ class Alarm(msgspec.Struct):
 
 
 class Feedback(msgspec.Struct):
-    id: str | int
     label: str
+    id: str | int | None = None
+    text: str | None = None
+    gold: bool = False
+    """A replay's gold label. It is scored, and never trains."""

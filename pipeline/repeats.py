@@ -3,7 +3,7 @@
 import hashlib
 
 from pipeline.bounded import Recent
-from pipeline.records import Outcome
+from pipeline.records import CORRECTED, REPEAT, Outcome
 from pipeline.task import Task
 
 REMEMBERED = 100_000
@@ -17,20 +17,32 @@ def fingerprint(task: Task) -> str:
 
 
 class Repeats:
-    """Holds hashes, not texts. An answer counts only under the model and prompt that gave it."""
+    """Holds hashes, not texts. A teacher's answer counts only under the model and prompt that gave it."""
 
     def __init__(self, task: Task) -> None:
-        self._fingerprint, self._on = fingerprint(task), task.policy_settings.reuse_answers
-        self._answers: Recent[int, tuple[str, float]] = Recent(REMEMBERED)
+        self._fingerprint, self._labels = fingerprint(task), task.label_set
+        self._by_text = task.policy_settings.reuse_answers
+        self._answers: Recent[int, tuple[str, float, str]] = Recent(REMEMBERED)
+
+    def key(self, event_id: str, text: str) -> int:
+        """Where answers are not reused, only a redelivered event counts as a repeat."""
+        return hash(text if self._by_text else (event_id, text))
 
     def note(self, outcome: Outcome) -> None:
-        label = outcome.label
-        if self._on and label and outcome.calls and outcome.teacher == self._fingerprint:
-            self._answers[hash(outcome.request.text)] = label, round(outcome.probabilities[label], 4)
+        key, index = self.key(outcome.request.student.id, outcome.request.text), self._labels.stored(outcome.label)
+        if index is None:
+            return
+        if outcome.reason == CORRECTED:
+            self._answers[key] = self._labels.names[index], 1.0, CORRECTED
+        elif outcome.calls and outcome.teacher == self._fingerprint:
+            self._answers.setdefault(
+                key, (self._labels.names[index], round(max(outcome.probabilities.values()), 4), REPEAT)
+            )
 
-    def find(self, text: str) -> tuple[str, float] | None:
-        """The label and its probability."""
-        return self._answers.get(hash(text))
+    def find(self, event_id: str, text: str) -> tuple[str, float, str] | None:
+        """The label, its probability and the reason."""
+        return self._answers.get(self.key(event_id, text))
 
-    def clear(self) -> None:
-        self._answers.clear()
+    def forget_the_teachers(self) -> None:
+        for key in [key for key, (*_, reason) in self._answers.items() if reason == REPEAT]:
+            del self._answers[key]

@@ -5,18 +5,30 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pipeline.errors import UserError
+from pipeline.labels import Labels
 from pipeline.presets import DEFAULT_PRESET, PRESETS
 from pipeline.settings import (
     Budget,
     DriftSettings,
+    FeedbackSettings,
+    InputSettings,
     KafkaSettings,
     MetricsSettings,
     PolicySettings,
+    ShadowSettings,
     StudentSettings,
     Table,
     TaskPath,
@@ -28,6 +40,7 @@ MAX_LABELS = 500
 DEFAULT_COST = 2.0
 MAX_LISTED_LABELS = 20
 MAX_STUDENT_INSTRUCTION = 500
+DEFAULT_BUDGET = Budget(share=0.1, per_day=10_000)
 T = TypeVar("T", bound=Table)
 
 
@@ -38,13 +51,17 @@ class Task(Table):
     """Each label with its description, which may be empty."""
     preset: str = DEFAULT_PRESET
     seed: NonNegativeInt = 0
-    budget: Budget = Budget(share=0.1, per_day=10_000)
+    budget: Budget = DEFAULT_BUDGET
     agreement: float | None = Field(default=None, gt=0, le=1)
     costly_labels: dict[str, PositiveFloat] = Field(default={})
+    renamed_labels: dict[str, str] = Field(default={})
     examples: TaskPath | None = None
     student: StudentSettings = StudentSettings()
     policy: PolicySettings = PolicySettings()
     drift: DriftSettings = DriftSettings()
+    shadow: ShadowSettings | None = None
+    input: InputSettings = InputSettings()
+    feedback: FeedbackSettings = FeedbackSettings()
     teacher: TeacherSettings = TeacherSettings()
     kafka: KafkaSettings = KafkaSettings()
     metrics: MetricsSettings = MetricsSettings()
@@ -77,6 +94,29 @@ class Task(Table):
             raise ValueError(f"unknown preset {preset!r}; {suggestion(preset, PRESETS)}")
         return preset
 
+    @model_validator(mode="before")
+    @classmethod
+    def _budget_for_a_promise(cls, given: Any) -> Any:
+        """The default share would starve a promise or a shadow run, so those keep the daily cap alone."""
+        if isinstance(given, dict) and "budget" not in given and (given.get("agreement") or "shadow" in given):
+            return given | {"budget": {"per_day": DEFAULT_BUDGET.per_day}}
+        return given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for old, new in self.renamed_labels.items():
+            if old in self.labels or new not in self.labels:
+                raise ValueError(f"renamed_labels: {old!r} must be a former label, and {new!r} a present one")
+        if self.budget.money_caps and None in (self.teacher.input_price, self.teacher.output_price):
+            raise ValueError("a budget in money needs input_price and output_price under [teacher]")
+        if self.shadow and self.budget.share not in (None, 1):
+            raise ValueError("in shadow mode the teacher answers everything: give [budget] a cap instead of a share")
+        return self
+
+    @property
+    def label_set(self) -> Labels:
+        return Labels(self.labels, self.renamed_labels)
+
     @property
     def student_settings(self) -> StudentSettings:
         return self._over_preset("student", self.student)
@@ -91,6 +131,10 @@ class Task(Table):
 
     def _over_preset(self, key: str, table: T) -> T:
         return table.model_validate(PRESETS[self.preset].get(key, {}) | table.model_dump(exclude_unset=True))
+
+    def at_broker(self, broker: str | None) -> "Task":
+        with checked("--broker"):
+            return self.but(kafka=self.kafka.but(broker=broker))
 
     def costs(self) -> list[float]:
         """What it costs to miss each label."""

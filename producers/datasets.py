@@ -14,7 +14,7 @@ from pipeline.errors import UserError
 from pipeline.hub import loading
 from pipeline.labels import Answer, Labels, top_answer
 from pipeline.task import Task, checked
-from producers.tables import read_table
+from producers.tables import cell_text, read_table
 
 HUB_DATASET = "guillemram97/cache_llm"
 HUB_SETS = ("isear", "openbook", "fever", "rt-polarity")
@@ -111,24 +111,16 @@ def _rows(path: Path, columns: Columns) -> list[Row]:
     rows: dict[str, Row] = {}
     for number, (place, cells) in enumerate(read_table(path, required, optional, columns.encoding)):
         try:
-            text, key = _scalar(cells.get(columns.text)), _scalar(cells.get("id", number))
+            text, key = cell_text(cells.get(columns.text)), cell_text(cells.get("id", number))
             if not text or not key:
                 raise ValueError(f"the column {'id' if text else columns.text!r} is empty")
             if key in rows:
                 raise ValueError(f"the id {key!r} is used twice")
             answer = _answer(cells.get(columns.teacher or ""))
-            rows[key] = Row(key, text, answer, _scalar(cells.get(columns.gold)) or None)
+            rows[key] = Row(key, text, answer, cell_text(cells.get(columns.gold)) or None)
         except ValueError as error:
             raise UserError(f"{path}, {place}: {error}") from None
     return list(rows.values())
-
-
-def _scalar(cell: Any) -> str:
-    if isinstance(cell, list | dict | bytes):
-        raise ValueError(f"expected text, not {str(cell)[:60]!r}")
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return "" if cell is None else str(cell).strip()
 
 
 def _answer(cell: Any) -> Answer | None:
@@ -140,7 +132,7 @@ def _answer(cell: Any) -> Answer | None:
     if isinstance(cell, list) and len(cell) == 1:
         cell = cell[0]
     if not isinstance(cell, dict):
-        return _scalar(cell) or None
+        return cell_text(cell) or None
     logprobs = {str(label): value for label, value in cell.items() if value is not None}
     if not all(isinstance(value, int | float) and value <= 1e-3 for value in logprobs.values()):
         raise ValueError("a teacher object must hold log-probabilities, which are numbers of at most 0")
@@ -151,10 +143,13 @@ def load_examples(task: Task) -> list[tuple[str, Array]]:
     """The task's starting examples: texts with a `label`, `gold` or `teacher` column."""
     if task.examples is None:
         return []
-    labels, examples, columns = Labels(task.labels), [], ["label", "gold", "teacher"]
+    labels, examples, columns = task.label_set, [], ["label", "gold", "teacher"]
     for place, cells in read_table(task.examples, ["text"], columns, "utf-8"):
         try:
-            text, answer = _scalar(cells.get("text")), next(filter(None, (_answer(cells.get(c)) for c in columns)), "")
+            text, answer = (
+                cell_text(cells.get("text")),
+                next(filter(None, (_answer(cells.get(c)) for c in columns)), ""),
+            )
             if not text or (target := labels.probabilities(answer)) is None:
                 raise ValueError(f"an example needs a text and one of the task's labels, not {top_answer(answer)!r}")
         except ValueError as error:

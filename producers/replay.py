@@ -36,6 +36,6 @@ class Replay:
         for row in self._rows[self.sent : self.sent + count]:
             self._outbox.send(self._topics.events, encode({"id": row.id, "text": row.text}), row.id)
             if row.gold is not None:
-                self._outbox.send(self._topics.feedback, encode(Feedback(row.id, row.gold)), row.id)
+                self._outbox.send(self._topics.feedback, encode(Feedback(row.gold, row.id, gold=True)), row.id)
             self.sent += 1
         self._outbox.flush()

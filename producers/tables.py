@@ -42,6 +42,14 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str], enc
     return records
 
 
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, list | dict | bytes):
+        raise ValueError(f"expected text, not {str(cell)[:60]!r}")
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return "" if cell is None else str(cell).strip()
+
+
 def _plain(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())
 

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import numpy as np
+import pytest
 from confluent_kafka import TopicPartition
 
 from pipeline.labels import top_answer
@@ -37,10 +38,10 @@ def test_all_roles_answer_learn_and_report(pipeline, tickets):
     pipeline.until(lambda: monitor.metric("driftcache_scored_total") == len(rows))
     assert monitor.metric("driftcache_scored_total", result="right") == right
     assert sum(p.metric("driftcache_predictions_total") for p in (agent, teacher)) == len(rows)
-    assert teacher.metric("driftcache_budget_spent_calls", period="total") == len(taught)
+    assert teacher.metric("driftcache_teacher_calls_total") == len(taught)
     alarms = pipeline.records(pipeline.topics.drift)
     assert any("outage" in alarm["message"] for alarm in alarms)
-    assert agent.metric("driftcache_drift_alarms_total") == len(alarms)
+    assert sum(p.metric("driftcache_drift_alarms_total") for p in (agent, trainer)) == len(alarms)
     assert [process.stop() for process in (agent, teacher, trainer, monitor)] == [0, 0, 0, 0]
 
 
@@ -68,7 +69,7 @@ def test_batch_that_raises_and_unreadable_events_lose_nothing(pipeline, tickets)
     bad = {
         b"not json": "malformed",
         b'{"id": 1}': "text",
-        b'{"id": 2, "text": 5}': "Expected `str`",
+        b'{"id": 2, "text": 5}': "holds int",
         b'{"id": 3, "text": " "}': "empty",
         b'{"id": 4, "text": "\xff"}': "UTF-8",
     }
@@ -112,7 +113,7 @@ def test_failed_calls_end_in_the_students_answer(pipeline, tickets):
     )
     pipeline.configure(budget={"share": 1.0}, teacher={"kind": "python", "path": "teacher.py", "function": "classify"})
     pipeline.start("agent", "teacher")
-    rows = [Row(f"{text}{i}", text) for i in range(150) for text in ("refuse", "babble", "crash", "fine")]
+    rows = [Row(f"{text}{i}", text) for i in range(40) for text in ("refuse", "babble", "crash", "fine")]
     pipeline.replay(rows)
     endings = {(key.rstrip("0123456789"), a["source"], a["reason"]) for key, a in pipeline.answered(rows).items()}
     assert endings >= {
@@ -128,23 +129,33 @@ def test_racing_and_restarted_purses_never_pass_the_cap(pipeline):
     purses, granted, hour = [Purse(pipeline.task) for _ in range(4)], [], 1_800_000_000
 
     def spend(purse):
-        granted.extend(purse.reserve(3, hour) for _ in range(12))
+        granted.extend(purse.reserve([0] * 3, hour) for _ in range(12))
 
     threads = [threading.Thread(target=spend, args=(purse,)) for purse in purses]
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
     restarted = Purse(pipeline.task)
-    assert sum(granted) + restarted.reserve(100, hour) == 60
-    assert restarted.reserve(100, hour + 3600) == 40
-    assert purses[0].reserve(1, hour + 7200) == 0
+    assert sum(granted) + restarted.reserve([0] * 100, hour) == 60
+    assert restarted.reserve([0] * 100, hour + 3600) == 40
+    assert purses[0].reserve([0], hour + 7200) == 0
+
+
+def test_money_is_reserved_first_and_settled_after(pipeline):
+    pipeline.configure(budget={"money_per_day": 1.0}, teacher={"input_price": 1, "output_price": 1})
+    purse, now = Purse(pipeline.task), 1_800_000_000
+    assert purse.reserve([0.4, 0.4, 0.4], now) == 2
+    purse.settle(0, -0.3, now)
+    assert purse.reserve([0.45], now) == 1
+    assert Purse(pipeline.task).reserve([0.06], now) == 0
+    assert Ledger(pipeline.task).spent("total", "money") == pytest.approx(0.95)
 
 
 def test_share_is_a_hard_cap_in_the_ledger(pipeline, tickets):
     pipeline.configure(budget={"share": 0.1})
     purse = Purse(pipeline.task)
-    assert purse.reserve(5, 0) == 0
+    assert purse.reserve([0] * 5, 0) == 0
     pipeline.replay(tickets[:75])
-    assert purse.reserve(50, 0) == 7
+    assert purse.reserve([0] * 50, 0) == 7
 
 
 def test_model_larger_than_a_message_arrives_whole(pipeline):

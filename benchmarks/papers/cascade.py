@@ -70,17 +70,17 @@ def main_table(bench: Bench, frozen: bool) -> str:
 def real_bert(bench: Bench, frozen: bool) -> str:
     """The preset as it is: logistic regression, then BERT-base, deferring above 0.5."""
     data = "emotions gpt35"
-    ((run,),) = bench.run(
-        {0: bench.trials(data, "none", [1500], [0], 0, half(bench, data), preset="online-cascade")}
-    ).values()
-    shares = ", ".join(f"{tier} {share:.0%}" for tier, share in run["tier_shares"].items())
-    published = PUBLISHED[data, 1500].split()[-1]
-    return markdown(
-        [
-            ["calls", "accuracy", "answered by"],
-            [run["teacher_calls"], f"{short(run['accuracy'])} ({published})", shares],
-        ]
+    settings: dict[str, Any] = {"preset": "online-cascade", "limit": half(bench, data)}
+    cases = {0.0018: 1500, 0.0012: 2700}
+    runs = bench.run(
+        {mu: bench.trials(data, "none", [n], [0], student={"mu": mu}, **settings) for mu, n in cases.items()}
     )
+    rows: list[list[object]] = [["mu", "budget", "calls", "accuracy", "answered by"]]
+    for mu, (run,) in runs.items():
+        shares = ", ".join(f"{tier} {share:.0%}" for tier, share in run["tier_shares"].items())
+        accuracy = f"{short(run['accuracy'])} ({PUBLISHED[data, cases[mu]].split()[-1]})"
+        rows.append([mu, cases[mu], run["teacher_calls"], accuracy, shares])
+    return markdown(rows)
 
 
 TABLES = {"cascade": main_table, "bert": real_bert}

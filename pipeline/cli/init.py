@@ -15,4 +15,4 @@ def init(task_file: Path) -> None:
             file.write(Path(__file__).with_name("template.toml").read_bytes())
     except OSError as error:
         raise UserError(f"cannot write {task_file}: {error.strerror}") from None
-    click.echo(f"Wrote {task_file}. Edit it, then run: driftcache run {task_file}")
+    click.echo(f"Wrote {task_file}. Edit it, then try it with: driftcache check {task_file}")

@@ -17,11 +17,6 @@ SWEPT = ("shift", "preset", "policy", "seed", "budget")
 MAX_TRIALS = 100_000
 
 
-def with_broker(task: Task, broker: str | None) -> Task:
-    with checked("--broker"):
-        return task.but(kafka=task.kafka.but(broker=broker))
-
-
 def all_trials(data: str, options: Options, need_teacher: bool = True) -> list[Trial]:
     """One for each combination of the options' values. What can be refused now is, before any long run."""
     for path in filter(None, map(options.get, ("answers", "report"))):
@@ -33,11 +28,11 @@ def all_trials(data: str, options: Options, need_teacher: bool = True) -> list[T
     columns = Columns(options["text_column"], teacher, options["gold_column"], options["encoding"])
     source = Source(data, columns, options["rewrites"])
     task = load_task(options["task_file"]) if options["task_file"] else source.dataset.task()
+    if options.get("agreement") and "budget" not in task.model_fields_set:
+        task = task.but(budget=Budget(share=1))
     with checked("the options"):
         costly = list(options.get("costly", ())) or None
         task = task.but(agreement=options.get("agreement"), examples=options.get("examples"), costly_labels=costly)
-    if task.agreement and "budget" not in task.model_fields_set:
-        task = task.but(budget=Budget(share=1))
     values = [options.get(key) or [None] for key in SWEPT]
     if math.prod(map(len, values)) > MAX_TRIALS:
         raise UserError(f"a sweep can have at most {MAX_TRIALS:,} runs")

@@ -19,7 +19,7 @@ from consumers.supervisor import Supervisor
 from pipeline.errors import UserError
 from pipeline.evaluation.run import Run
 from pipeline.records import Alarm, Prediction
-from pipeline.settings import TeacherSettings
+from pipeline.settings import InputSettings, KafkaSettings, TeacherSettings
 from pipeline.streaming.clients import client_settings, make_consumer
 from pipeline.streaming.follower import Follower, decoded
 from pipeline.streaming.ledger import Ledger
@@ -45,7 +45,9 @@ def staged(task: Task, rows: list[Row], broker: str | None, store_features: bool
             name=f"{task.name[:150]}-demo-{uuid.uuid4().hex[:8]}",
             budget=task.budget.over(len(rows)),
             teacher=TeacherSettings(kind="recorded", path=recorded, concurrency=64),
-            kafka=task.kafka.but(broker=broker),
+            kafka=task.kafka.but(broker=broker) if broker else KafkaSettings(),
+            student=task.student.but(store_features=store_features),
+            input=InputSettings(),
         )
         if broker is None:
             if any(tier.kind in ("lora", "finetuned") for tier in task.student_settings.tiers):
@@ -54,7 +56,7 @@ def staged(task: Task, rows: list[Row], broker: str | None, store_features: bool
         else:
             ensure_topics(task)
             stack.callback(_delete_topics, task)
-        roles = stack.enter_context(Supervisor(task, list(ROLES), "ERROR", 3, store_features))
+        roles = stack.enter_context(Supervisor(task, list(ROLES), "ERROR", 3))
         while roles.starting:
             roles.check(1)
         yield task, roles
@@ -87,7 +89,7 @@ class LiveRun:
 
     @property
     def calls(self) -> int:
-        return self.ledger.spent("total")
+        return int(self.ledger.spent("total"))
 
     def play(self, roles: Supervisor, show: Callable[[], None]) -> Run:
         started = progressed = time.monotonic()
@@ -132,4 +134,4 @@ class LiveRun:
         return bool(predictions)
 
     def _note(self, alarms: list[Alarm]) -> None:
-        self.alarms += [msgspec.structs.replace(a, position=self._positions[a.event_id] + 1) for a in alarms]
+        self.alarms += [msgspec.structs.replace(a, position=self._positions.get(a.event_id, 0) + 1) for a in alarms]

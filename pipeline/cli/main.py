@@ -2,11 +2,17 @@
 
 import click
 
+from pipeline.cli.check import check
+from pipeline.cli.classify import classify
+from pipeline.cli.correct import correct
 from pipeline.cli.demo import demo
 from pipeline.cli.init import init
+from pipeline.cli.models import models
 from pipeline.cli.replay import replay
 from pipeline.cli.run import run
 from pipeline.cli.simulate import simulate
+from pipeline.cli.status import status
+from pipeline.cli.tail import tail
 from pipeline.errors import UserError
 
 
@@ -24,7 +30,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, init, run, replay, simulate],
+    commands=[demo, init, check, run, status, tail, classify, correct, models, replay, simulate],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="driftcache")

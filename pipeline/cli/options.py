@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import functools
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -45,6 +46,7 @@ class Several(click.ParamType):
 
 
 COUNTS, NAMES = Several(click.IntRange(0)), Several(click.STRING)
+ROLE_NAMES = ("agent", "teacher", "trainer", "monitor")
 task_argument = click.argument("task_file", metavar="TASK", type=FILE)
 broker = click.option(
     "--broker", metavar="HOST:PORT", envvar="DRIFTCACHE_BROKER", help="Kafka, in place of the task file's."
@@ -74,3 +76,15 @@ method = _together(
     click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object."),
     click.option("--no-cache", is_flag=True, help="Neither read nor write stored encoder features."),
 )
+
+
+def on_a_task(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command its TASK argument and --broker, and calls it with the task that they make."""
+
+    @functools.wraps(command)
+    def with_task(task_file: Path, broker: str | None, **options: Any) -> None:
+        from pipeline.task import load_task
+
+        command(load_task(task_file).at_broker(broker), **options)
+
+    return _together(task_argument, broker)(with_task)

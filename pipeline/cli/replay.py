@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from pipeline.cli import options as shared
+from pipeline.errors import UserError
 
 
 @click.command()
@@ -13,13 +14,15 @@ from pipeline.cli import options as shared
 @shared.data
 def replay(data: str, rate: float, broker: str | None, **options: Any) -> None:
     """Produce DATA into the task's events topic, and its gold labels into the feedback topic."""
-    from pipeline.cli.inputs import one_trial, with_broker
+    from pipeline.cli.inputs import one_trial
     from pipeline.cli.terminal import progress_bar
     from pipeline.streaming.topics import ensure_topics
     from producers.replay import Replay
 
     trial = one_trial(data, options, need_teacher=False)
-    task, rows = with_broker(trial.task, broker), trial.stream().rows
+    task, rows = trial.task.at_broker(broker), trial.stream().rows
+    if task.input.topic or task.input.model_fields_set & {"format", "text", "id"}:
+        raise UserError("replay writes its own events, so it needs a task file without an [input] of your own")
     ensure_topics(task)
     with progress_bar("Replaying", len(rows)) as advance:
         Replay(task, rows, rate).send_all(advance)

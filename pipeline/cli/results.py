@@ -1,14 +1,12 @@
 """How `demo` and `simulate` present their results."""
 
 import json
-from pathlib import Path
 
 import click
 import msgspec
 
 from pipeline.cli.inputs import Options
-from pipeline.cli.terminal import print_rows
-from pipeline.errors import UserError
+from pipeline.cli.terminal import print_rows, write_file
 from pipeline.evaluation.run import Run
 from pipeline.evaluation.scoring import Summary, summarise
 from pipeline.evaluation.sweep import curves
@@ -20,7 +18,7 @@ def present_run(trial: Trial, run: Run, options: Options) -> None:
     summary = trial.describe() | summarise(run)
     _present(trial, [summary], summary, run_rows(summary), options)
     if options["answers"]:
-        _write(options["answers"], msgspec.json.Encoder().encode_lines(run.predictions))
+        write_file(options["answers"], msgspec.json.Encoder().encode_lines(run.predictions))
 
 
 def present_sweep(trial: Trial, runs: list[Summary], options: Options) -> None:
@@ -35,11 +33,4 @@ def _present(trial: Trial, runs: list[Summary], whole: Summary, rows: Rows, opti
     if options["report"]:
         from pipeline.evaluation.report import report
 
-        _write(options["report"], report(trial.source.dataset.name, runs).encode())
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
+        write_file(options["report"], report(trial.source.dataset.name, runs).encode())

@@ -1,12 +1,20 @@
 """Terminal output. Progress goes to standard error, so that standard output can be piped."""
 
 import functools
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
 
+import click
+import msgspec
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
+
+from pipeline.errors import UserError
+from pipeline.records import Prediction
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -29,3 +37,23 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances the bar."""
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=err) as progress:
         yield functools.partial(progress.advance, progress.add_task(title, total=total))
+
+
+def utc(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def show_prediction(p: Prediction, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(msgspec.to_builtins(p)))
+    else:
+        click.echo(
+            printable(f"{p.label:<16} {p.confidence:.2f}  {p.source} ({p.reason}, model {p.model_version})  {p.id}")
+        )
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None

@@ -33,6 +33,7 @@ class InputDetector:
         self.reset()
 
     def reset(self) -> None:
+        self.score = 0.0
         self._block: list[str] = []
         self._earlier: list[list[str]] = []
         self._previous: Array | None = None
@@ -63,14 +64,16 @@ class InputDetector:
 
     def _test(self, features: csr_array, position: int) -> Alarm | None:
         new, old = self._unfamiliar(features), self._unfamiliar(self._held_out)
-        if abs(separation(new, old)[1]) > DEVIATIONS:
+        self.score = abs(separation(new, old)[1]) / DEVIATIONS
+        if self.score > 1:
             shares = {"from": round(float(old.mean()), 3), "to": round(float(new.mean()), 3)}
             message = f"the texts changed: unfamiliar words from {shares['from']:.0%} to {shares['to']:.0%}"
             return Alarm("inputs", position, message, {"unfamiliar_words": shares})
         assert self._previous is not None
         discriminator = (self._previous - self._known) / np.sqrt(self._previous + self._known + 1e-3)
         auc, deviations = separation(features @ discriminator, self._held_out @ discriminator)
-        if deviations > DEVIATIONS:
+        self.score = max(self.score, deviations / DEVIATIONS)
+        if self.score > 1:
             message = f"the texts changed: a classifier tells them from earlier ones (AUC {auc:.2f})"
             return Alarm("inputs", position, message, {"discriminator_auc": round(auc, 3)})
         return None

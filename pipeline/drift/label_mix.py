@@ -15,6 +15,7 @@ class LabelMixDetector:
     def __init__(self, labels: list[str], tracker: MixTracker) -> None:
         self._labels, self._tracker = labels, tracker
         self._settled, self._settles_at = tracker.belief, FIRST_SETTLING
+        self.score = 0.0
         self._states = np.eye(1 + len(labels) * len(SURGES))
 
     def update(self, position: int) -> Alarm | None:
@@ -23,7 +24,8 @@ class LabelMixDetector:
             self._settled = tracker.belief
             return None
         before, now = tracker.mixes(self._settled), tracker.mix
-        if np.abs(now - before).sum() / 2 < DISTANCE:
+        self.score = float(np.abs(now - before).sum() / 2 / DISTANCE)
+        if self.score < 1:
             return None
         moved = np.abs(tracker.mixes(self._states) - before).sum(axis=1) / 2 >= DISTANCE
         if tracker.belief[moved].sum() < SURE:

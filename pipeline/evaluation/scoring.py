@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.arrays import Array
 from pipeline.engine import RECENT_EVENTS, STRIDE
 from pipeline.evaluation.run import Run
-from pipeline.labels import Labels, top_answer
+from pipeline.labels import top_answer
 
 Summary = dict[str, Any]
 UNKNOWN, NO_LABEL = -1, -2
@@ -73,7 +73,7 @@ def estimate_coverage(run: Run, answers: Array, teacher: Array) -> float | None:
 
 def codes(run: Run) -> tuple[Array, Array, Array]:
     """The answers, the teacher's labels and the gold labels, as label numbers."""
-    labels = Labels(run.task.labels)
+    labels = run.task.label_set
     number = {name: index for index, name in enumerate(labels.names)}
     teacher = [labels.find(top_answer(row.teacher or "")) for row in run.rows]
     return (

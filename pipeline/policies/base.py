@@ -41,6 +41,9 @@ class Policy(ABC):
     def asked(self, rows: Array) -> None:  # noqa: B027
         """Hear which events of the last view were sent to the teacher."""
 
+    def threshold(self, pace: Pace) -> float:
+        return 0.0
+
     def choose(self, view: View, pace: Pace) -> tuple[Array, Array]:
         values, chances = self.assess(view, pace)
         certain = pace.seen + np.arange(len(chances)) < self.settings.warm_up
@@ -63,6 +66,9 @@ class ValuePolicy(Policy):
         threshold = self.default_threshold if self.settings.threshold is None else self.settings.threshold
         z = self.default_z if self.settings.z is None else self.settings.z
         self.rule = Threshold(self.settings, self.direction * threshold, z)
+
+    def threshold(self, pace: Pace) -> float:
+        return self.direction * self.rule.level(pace)
 
     @abstractmethod
     def values(self, view: View) -> Array: ...

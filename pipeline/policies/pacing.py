@@ -56,6 +56,11 @@ class Pacer:
         rate = min(rate, calls_left / horizon)
         return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit)
 
+    def charge(self, calls: int) -> None:
+        """For retries or, below zero, for a request that cost nothing."""
+        self.spent += calls
+        self._credit -= calls
+
     def release_reserve(self) -> None:
         repayable = RESERVE_SHARE * max(self._events - self.seen, 0)
         self._held = 0 if self._strict_share else -self._rate * min(RESERVE_EVENTS, repayable)

@@ -33,6 +33,14 @@ class Threshold:
             chances, self._flat = np.where(tied, pace.rate, chances), bool(tied[-1])
         return chances.astype(float)
 
+    def level(self, pace: Pace) -> float:
+        """Roughly the urgency at which the rule now asks, for people to watch."""
+        recent = self._recent if len(self._recent) else np.zeros(1)
+        if self._settings.rule == "paced":
+            return float(np.quantile(recent, 1 - pace.rate))
+        recent = recent[-self._settings.history :]
+        return self._fixed_at if self._settings.rule == "fixed" else float(recent.mean() + self._z * recent.std())
+
     def _smoothed(self, urgency: Array) -> Array:
         alpha = self._settings.smoothing
         if alpha == 1:

@@ -6,8 +6,10 @@ per event than the student does. Everything that touches its private methods is 
 
 import asyncio
 import contextlib
+import heapq
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import faust
@@ -21,11 +23,12 @@ from pipeline.streaming.clients import FETCH_WAIT_MS
 @dataclass
 class Chunk:
     records: list[ConsumerRecord]
-    """From all partitions, oldest first."""
+    """Each partition's in order, and merged by time."""
     lag: int
     """Events on this agent's partitions that wait behind these."""
-    delivered: asyncio.Event = field(default_factory=asyncio.Event)
-    """The agent sets this once every output is safely on the broker."""
+    delivered: int = 0
+    """How many of the records have their outputs safely on the broker. The agent sets it, and then `done`."""
+    done: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
@@ -71,27 +74,28 @@ class _Consumer(driver.Consumer):
         records, positions, self.app.lag = fetched
         if records:
             tp, first = next((TP(*tp), rows[0]) for tp, rows in records.items())
-            merged = [record for rows in records.values() for record in rows]
-            chunk = Chunk(sorted(merged, key=lambda record: record.timestamp or 0), self.app.lag)
+            merged = heapq.merge(*records.values(), key=attrgetter("timestamp"))
+            chunk = Chunk(list(merged), self.app.lag)
             message = self._to_message(tp, first)
             message.key, message.value, message.headers = None, chunk, None
             self._read_offset[tp] = None
             if self.flow_active:
                 yield tp, message
-            if not await self._settled(chunk, message):
+            await self._settled(chunk, message)
+            if chunk.delivered < len(chunk.records):
+                self._delivered |= {TP(r.topic, r.partition): r.offset + 1 for r in chunk.records[: chunk.delivered]}
                 await self._thread.rewind(records)
                 return
         self._delivered |= positions
 
-    async def _settled(self, chunk: Chunk, message: Any) -> bool:
-        """Wait for the agent. False if a rebalance may have dropped the chunk on its way there."""
-        while not chunk.delivered.is_set():
+    async def _settled(self, chunk: Chunk, message: Any) -> None:
+        """Wait for the agent, unless a rebalance may have dropped the chunk on its way there."""
+        while not chunk.done.is_set():
             stale = not self.flow_active or message.generation_id != self.app.consumer_generation_id
             if message.acked or (stale and not message.tracked):
-                return False
+                return
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(chunk.delivered.wait(), 0.2)
-        return True
+                await asyncio.wait_for(chunk.done.wait(), 0.2)
 
     def ack(self, message: Any) -> bool:
         """Lets a rebalance or a shutdown go ahead, and has no say in commits."""

@@ -1,6 +1,7 @@
 """Kafka settings, written once for every client, and a producer that checks its deliveries."""
 
 import logging
+import ssl
 from typing import Any
 
 import msgspec
@@ -15,13 +16,36 @@ encode = msgspec.json.Encoder().encode
 
 
 def client_settings(task: Task) -> dict[str, Any]:
-    return {
-        "bootstrap.servers": task.kafka.broker,
+    """For librdkafka. The agent's Faust client reads the same table, in `agent.py`."""
+    kafka = task.kafka
+    protocol = ("SASL_" if kafka.sasl else "") + ("SSL" if kafka.uses_tls else "PLAINTEXT")
+    settings = {
+        "bootstrap.servers": kafka.broker,
         "client.id": "driftcache",
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 2000,
         "logger": logging.getLogger("kafka"),
+        "security.protocol": protocol,
+        "ssl.ca.location": kafka.ca_file and str(kafka.ca_file),
+        "ssl.certificate.location": kafka.cert_file and str(kafka.cert_file),
+        "ssl.key.location": kafka.key_file and str(kafka.key_file),
+        "ssl.key.password": kafka.key_password,
+        "sasl.mechanism": kafka.sasl,
+        "sasl.username": kafka.username,
+        "sasl.password": kafka.sasl and kafka.password,
     }
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def tls_context(task: Task) -> ssl.SSLContext | None:
+    """The same certificates, for clients written in Python."""
+    kafka = task.kafka
+    if not kafka.uses_tls:
+        return None
+    context = ssl.create_default_context(cafile=kafka.ca_file)
+    if kafka.cert_file:
+        context.load_cert_chain(kafka.cert_file, kafka.key_file, kafka.key_password or "")
+    return context
 
 
 def make_consumer(task: Task, group: str) -> Consumer:
@@ -36,6 +60,7 @@ def make_consumer(task: Task, group: str) -> Consumer:
         "fetch.wait.max.ms": FETCH_WAIT_MS,
         "fetch.queue.backoff.ms": FETCH_WAIT_MS,
         "queued.max.messages.kbytes": 16_384,
+        "fetch.error.backoff.ms": 200,
     }
     return Consumer(client_settings(task) | settings)
 
@@ -43,7 +68,7 @@ def make_consumer(task: Task, group: str) -> Consumer:
 def poll_batch(consumer: Consumer, timeout: float, limit: int = 2000) -> list[Message]:
     """Wait up to `timeout` for one message, and take whatever has come with it."""
     first = consumer.poll(timeout)
-    messages = [] if first is None else [first, *consumer.consume(limit - 1, 0)]
+    messages = [] if first is None else [first, *(consumer.consume(limit - 1, 0) if limit > 1 else [])]
     for error in filter(None, map(Message.error, messages)):
         if error.fatal() or "AUTHORIZATION" in error.name():
             raise UserError(f"Kafka refused a read: {error.str()}")
@@ -70,11 +95,13 @@ class Outbox:
         if error:
             self._failure = f"Kafka refused a message for {message.topic()}: {error.str()}"
 
-    def send(self, topic: str, value: bytes | None, key: str | bytes | None = None, **options: Any) -> None:
+    def send(
+        self, topic: str, value: bytes | None, key: str | bytes | None = None, headers: Any = None, partition: int = -1
+    ) -> None:
         """Blocks while the local queue is full."""
         while True:
             try:
-                return self._producer.produce(topic, value, key, **options)
+                return self._producer.produce(topic, value, key, partition, headers=headers or None)
             except BufferError:
                 self._producer.poll(0.05)
 

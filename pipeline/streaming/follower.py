@@ -3,11 +3,13 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import TypeVar
 
 import msgspec
 from confluent_kafka import KafkaException, Message, TopicPartition
 
+from pipeline.errors import UserError
 from pipeline.streaming.clients import make_consumer, poll_batch
 from pipeline.streaming.topics import group
 from pipeline.task import Task
@@ -30,6 +32,7 @@ def decoded(messages: Iterable[Message], kind: type[T]) -> list[T]:
 class Follower:
     def __init__(self, task: Task, topic: str) -> None:
         self.topic, self._consumer = topic, make_consumer(task, group(task, "reader"))
+        self._task = task
         self._next: dict[int, int] = {}
 
     def bounds(self) -> dict[int, tuple[int, int]]:
@@ -40,8 +43,19 @@ class Follower:
                 ends = self._consumer.get_watermark_offsets
                 return {p: ends(TopicPartition(self.topic, p), timeout=5) for p in partitions or [0]}
             except KafkaException as error:
+                if "AUTHORIZATION" in error.args[0].name():
+                    raise UserError(f"Kafka does not allow reading {self.topic}") from None
                 log.warning("waiting for %s: %s", self.topic, error.args[0].str())
                 time.sleep(0.3)
+
+    def committed(self, role: str) -> dict[int, int]:
+        """Where a role's consumer group stands, on the partitions for which it has committed."""
+        with closing(make_consumer(self._task, group(self._task, role))) as member:
+            try:
+                places = member.committed([TopicPartition(self.topic, p) for p in self.bounds()], timeout=30)
+            except KafkaException as error:
+                raise UserError(f"cannot read the group {group(self._task, role)}: {error.args[0].str()}") from None
+        return {place.partition: place.offset for place in places if place.offset >= 0}
 
     def written(self) -> int:
         """How many messages the topic has ever had."""
@@ -64,6 +78,13 @@ class Follower:
         for partition, (_, high) in self.bounds().items():
             while self._next.get(partition, high) < high:
                 yield from self.poll(0.1)
+
+    def fetch(self, partition: int, offset: int) -> Message | None:
+        """One message, if the topic still has it."""
+        self._consumer.assign([TopicPartition(self.topic, partition, offset)])
+        found = poll_batch(self._consumer, 5, 1)
+        self._consumer.unassign()
+        return next((message for message in found if message.offset() == offset), None)
 
     def close(self) -> None:
         self._consumer.close()

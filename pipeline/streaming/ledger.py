@@ -6,6 +6,7 @@ processes that race, the later write always sees the earlier, so together they c
 """
 
 import calendar
+import itertools
 import math
 import uuid
 from datetime import UTC, datetime
@@ -22,6 +23,9 @@ from pipeline.task import Task
 
 HEAD_START = 0.1
 """Agents may run this share of a period's cap ahead of an even pace."""
+FIRST_CALLS = 400
+"""What a budget in money is taken to afford, until a call has shown its price."""
+KEPT_WINDOWS = 8
 
 
 class Entry(msgspec.Struct):
@@ -29,6 +33,7 @@ class Entry(msgspec.Struct):
     """By window, such as `total` or `day 2027-01-31`."""
     first_event: int
     """How many messages of the events topic came before the first one that this task read."""
+    money: dict[str, float] = {}
     writes: int = 0
     format: Literal[1] = 1
 
@@ -50,6 +55,7 @@ class Ledger:
 
     def __init__(self, task: Task) -> None:
         self.budget, self._entries = task.budget, dict[bytes | None, Entry]()
+        self.caps = {"calls": task.budget.caps, "money": task.budget.money_caps}
         self._log = Follower(task, Topics.of(task).ledger).start()
         self.catch_up()
 
@@ -66,16 +72,26 @@ class Ledger:
             except msgspec.DecodeError as error:
                 raise UserError(f"{self._log.topic} holds an entry that this release cannot read: {error}") from None
 
-    def spent(self, window: str) -> int:
-        return sum(entry.calls.get(window, 0) for entry in self._entries.values())
+    def spent(self, window: str, unit: str = "calls") -> float:
+        return sum(getattr(entry, unit).get(window, 0) for entry in self._entries.values())
 
-    def left(self, now: float, head_start: float = 1) -> float:
-        """Calls that the caps still allow or, with a smaller `head_start`, that an even pace does."""
+    def left(self, now: float, unit: str, head_start: float = 1) -> float:
+        """What the caps still allow or, with a smaller `head_start`, what an even pace does."""
         current, left = windows(now), math.inf
-        for period, cap in self.budget.caps.items():
+        for period, cap in self.caps[unit].items():
             window, passed = current[period]
-            left = min(left, math.ceil(cap * min(passed + head_start, 1)) - self.spent(window))
+            left = min(left, cap * min(passed + head_start, 1) - self.spent(window, unit))
         return left
+
+    def available(self, now: float, head_start: float = HEAD_START) -> float:
+        """About how many calls agents may ask for now. Money is turned into calls at the price paid so far."""
+        calls, money, paid = (
+            self.left(now, "calls", head_start),
+            self.left(now, "money", head_start),
+            self.spent("total", "money"),
+        )
+        affordable = money * self.spent("total") / paid if paid > 0 else FIRST_CALLS * (money > 0)
+        return max(min(calls, math.inf if math.isinf(money) else affordable), 0)
 
 
 class Purse(Ledger):
@@ -85,31 +101,65 @@ class Purse(Ledger):
         super().__init__(task)
         self._outbox, self._key = Outbox(task), uuid.uuid4().hex.encode()
         self._events = Follower(task, Topics.of(task).events)
-        first = sum(low for low, _ in self._events.bounds().values())
+        first = sum(high if task.input.skips_history else low for low, high in self._events.bounds().values())
         self._own = Entry({}, min((entry.first_event for entry in self._entries.values()), default=first))
-        self._earned = 0
+        self._earned, self._unwritten = 0, False
 
-    def reserve(self, calls: int, now: float) -> int:
-        """Blocks until the calls granted are on record. A crash after this wastes them; it never repeats them."""
-        granted = int(max(min(calls, self._allowed(calls, now)), 0))
+    def reserve(self, costs: list[float], now: float) -> int:
+        """How many of these calls may be made. It blocks until they are on record.
+
+        A crash after this wastes the reservation; nothing can spend it twice.
+        """
+        granted = self._fitting(costs, now, 0)
+        if granted < len(costs) and self._unwritten:
+            self._write()
+            granted = self._fitting(costs, now, 0)
         if granted:
-            self._write(granted, now)
-            if (excess := int(min(max(-self._allowed(0, now), 0), granted))) > 0:
-                self._write(-excess, now)
-                granted -= excess
-        return granted
+            self._book(costs[:granted], now, 1)
+            self._write()
+            if (kept := self._fitting(costs[:granted], now, granted)) < granted:
+                self._book(costs[kept:granted], now, -1)
+                self._write()
+            return kept
+        return 0
 
-    def _allowed(self, wanted: int, now: float) -> float:
-        if self.budget.share is None:
-            return self.left(now)
-        if self._earned < self.spent("total") + wanted:
-            self._earned = int(self.budget.share * (self._events.written() - self._own.first_event) + 1e-9)
-        return min(self.left(now), self._earned - self.spent("total"))
+    def settle(self, calls: int, money: float, reserved_at: float) -> None:
+        """Correct a reservation. An overrun is written at once; a refund can wait."""
+        for name, _ in windows(reserved_at).values():
+            if name in self._own.calls:
+                self._own.calls[name] += calls
+                self._own.money[name] += money
+        self._unwritten |= bool(calls or money)
+        if money > 0:
+            self._write()
 
-    def _write(self, calls: int, now: float) -> None:
-        self._own.calls = {name: self._own.calls.get(name, 0) + calls for name, _ in windows(now).values()}
+    def write_settlements(self) -> None:
+        if self._unwritten:
+            self._write()
+
+    def _fitting(self, costs: list[float], now: float, booked: int) -> int:
+        """How many of the calls fit under every cap, where the first `booked` are on the ledger already."""
+        calls = self.left(now, "calls")
+        if self.budget.share is not None:
+            if self._earned < self.spent("total") + len(costs) - booked:
+                self._earned = int(self.budget.share * (self._events.written() - self._own.first_event) + 1e-9)
+            calls = min(calls, self._earned - self.spent("total"))
+        money = self.left(now, "money") + sum(costs[:booked])
+        return sum(n <= calls + booked and total <= money for n, total in enumerate(itertools.accumulate(costs), 1))
+
+    def _book(self, costs: list[float], now: float, sign: int) -> None:
+        """The entry keeps its latest windows, so that it stays small and a clock set back finds its own."""
+        own = self._own
+        for name, _ in windows(now).values():
+            own.calls[name] = own.calls.pop(name, 0) + sign * len(costs)
+            own.money[name] = own.money.get(name, 0) + sign * sum(costs)
+        for name in list(own.calls)[:-KEPT_WINDOWS]:
+            del own.calls[name], own.money[name]
+
+    def _write(self) -> None:
         self._own.writes += 1
         self._outbox.send(self._log.topic, encode(self._own), self._key, partition=0)
         self._outbox.flush()
-        while self._entries.get(self._key) != self._own:
+        while self._key not in self._entries or self._entries[self._key].writes < self._own.writes:
             self._read(self._log.poll(0.1))
+        self._unwritten = False

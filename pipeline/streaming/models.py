@@ -2,8 +2,10 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -16,6 +18,7 @@ from pipeline.bounded import Recent
 from pipeline.errors import UserError
 from pipeline.streaming.clients import Outbox, encode
 from pipeline.streaming.follower import Follower
+from pipeline.students.base import Student
 from pipeline.task import Task
 
 CHUNK_BYTES = 800_000
@@ -32,6 +35,9 @@ class Manifest(msgspec.Struct):
     labels_offset: int
     """The next offset to learn from on the teacher-labels topic."""
     created_at: float
+    question: str = ""
+    """What prompted tiers were asked."""
+    teacher: str = ""
     chunks: int = 0
     sha256: str = ""
     format: Literal[1] = 1
@@ -42,8 +48,28 @@ class Model:
     manifest: Manifest
     tensors: Tensors
 
-    def fits(self, task: Task) -> bool:
-        return self.manifest.student == signature(task) and self.manifest.labels == list(task.labels)
+    def tensors_for(self, student: Student) -> Tensors | None:
+        """The tensors as this student needs them, after any change of labels. None if they are another's."""
+        task, before = student.task, self.manifest.labels
+        if self.manifest.student != signature(task):
+            return None
+        if before == list(task.labels):
+            return self.tensors
+        columns = np.array([task.label_set.vector({name: 1}) for name in before])
+        return student.carry_over(self.tensors, columns)
+
+    def to_bytes(self) -> bytes:
+        tensors = {name: np.ascontiguousarray(tensor) for name, tensor in self.tensors.items()}
+        return safetensors.numpy.save(tensors, {"manifest": encode(self.manifest).decode()})
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Model":
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                manifest = msgspec.json.decode((file.metadata() or {}).get("manifest", ""), type=Manifest)
+            return cls(manifest, safetensors.numpy.load_file(path))
+        except (OSError, ValueError, safetensors.SafetensorError) as error:
+            raise UserError(f"{path} is not an exported model: {error}") from None
 
 
 def signature(task: Task) -> str:
@@ -53,8 +79,7 @@ def signature(task: Task) -> str:
 
 def publish(outbox: Outbox, topic: str, model: Model, slot: str) -> int:
     """Returns the bytes sent. Compaction keeps the last model of each slot."""
-    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in model.tensors.items()}
-    blob = zlib.compress(safetensors.numpy.save(tensors), 1)
+    blob = zlib.compress(model.to_bytes(), 1)
     starts = range(0, len(blob), CHUNK_BYTES)
     manifest = msgspec.structs.replace(model.manifest, chunks=len(starts), sha256=hashlib.sha256(blob).hexdigest())
     for index, start in enumerate(starts):
@@ -62,6 +87,10 @@ def publish(outbox: Outbox, topic: str, model: Model, slot: str) -> int:
         outbox.send(topic, blob[start : start + CHUNK_BYTES], f"{slot}/{index}", partition=0, headers=headers)
     outbox.flush()
     return len(blob)
+
+
+def unpacked(manifest: Manifest, blob: bytes) -> Model:
+    return Model(manifest, safetensors.numpy.load(zlib.decompress(blob)))
 
 
 class ModelReader:
@@ -81,6 +110,12 @@ class ModelReader:
                 return model
             back *= 4
 
+    def stored(self) -> Iterator[tuple[bytes, Manifest, bytes]]:
+        """Every whole model on the topic, oldest first, with its last chunk's key. See `unpacked`."""
+        for message in self._log.start().catch_up():
+            if whole := self._assemble(message):
+                yield message.key() or b"", *whole
+
     def poll(self) -> Model | None:
         return self._last_whole(self._log.poll())
 
@@ -91,7 +126,7 @@ class ModelReader:
         whole = None
         for message in messages:
             whole = self._assemble(message) or whole
-        return whole and Model(whole[0], safetensors.numpy.load(zlib.decompress(whole[1])))
+        return whole and unpacked(*whole)
 
     def _assemble(self, message: Message) -> tuple[Manifest, bytes] | None:
         headers = dict(message.headers() or [])
@@ -108,3 +143,8 @@ class ModelReader:
             return None
         blob = b"".join(chunk for _, chunk in sorted(self._partial.pop(header).items()))
         return (manifest, blob) if hashlib.sha256(blob).hexdigest() == manifest.sha256 else None
+
+
+def latest_model(task: Task, topic: str) -> Model | None:
+    with closing(ModelReader(task, topic)) as reader:
+        return reader.latest()

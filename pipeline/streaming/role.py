@@ -14,5 +14,4 @@ class Role:
     metrics: Metrics
     ready: Callable[[], None]
     """To be called once the role is at work or standing by."""
-    store_features: bool = False
     stop: threading.Event = field(default_factory=threading.Event)

@@ -18,4 +18,4 @@ STUDENTS = Registry(
 
 
 def make_student(task: Task, store_features: bool = False) -> Student:
-    return STUDENTS.load(task.student_settings.kind)(task, store_features)
+    return STUDENTS.load(task.student_settings.kind)(task, store_features or task.student.store_features)

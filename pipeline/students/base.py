@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,11 +20,12 @@ class Guesses:
     """Which tier answered each event."""
     deferral: Array | None = None
     """From 0 to 1, how much the student itself wants the teacher. Only some students say."""
+    hurried: Array = field(default_factory=lambda: np.zeros(0, bool))
+    """Which events overload kept from a costlier tier. Empty where none."""
 
     def __getitem__(self, rows: slice) -> "Guesses":
-        return Guesses(
-            self.probabilities[rows], self.tier[rows], None if self.deferral is None else self.deferral[rows]
-        )
+        deferral = None if self.deferral is None else self.deferral[rows]
+        return Guesses(self.probabilities[rows], self.tier[rows], deferral, self.hurried[rows])
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Student(ABC):
     In a simulation one copy does both.
     """
 
+    haste = 0.0
+    """From 0 to 1, how hard to avoid the costly tiers. An overloaded agent raises it."""
     may_train_in_background = False
     """The trainer sets this. A simulation trains in line, so that it can be repeated exactly."""
 
@@ -61,9 +64,16 @@ class Student(ABC):
     def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
         """`mix` only helps to decide how far up the tiers an event needs to go."""
 
+    def warm_up(self) -> None:
+        """Load the models now, not on the first event. Raises if the student cannot answer at all."""
+        self.guess(["ready"], np.ones(len(self.task.labels)))
+
     @abstractmethod
     def learn(self, lessons: Lessons) -> None:
         """Take in labels. They need not show in `guess` before the next `refresh`."""
+
+    def retract(self, lessons: Lessons) -> None:  # noqa: B027
+        """People have corrected these. A student that cannot unlearn relies on the corrections' greater weight."""
 
     def relabel(self, change: Relabelling) -> None:  # noqa: B027
         """The teacher has changed its mind. The papers' students take no notice."""
@@ -78,6 +88,13 @@ class Student(ABC):
 
     @abstractmethod
     def restore(self, model: Tensors) -> None: ...
+
+    def carry_over(self, tensors: Tensors, columns: Array) -> Tensors | None:
+        """A model or checkpoint for other labels, which `columns` maps onto today's. None if it cannot be kept."""
+        return None
+
+    def reread(self, lessons: Lessons) -> None:  # noqa: B027
+        """The task's wording has changed. Tiers that are prompted with it learn these again, from scratch."""
 
     @abstractmethod
     def checkpoint(self) -> Tensors:

@@ -14,6 +14,7 @@ from pipeline.task import Task
 SURE = 0.95
 """An event stops at the first tier whose answer is this likely."""
 REMEMBERED = 500
+NEVER = np.log(1e-5)
 JUDGED_AFTER = 200
 LEAST_GAIN = 0.01
 """A tier is skipped while it lowers the log-loss of the tiers below it by less than this."""
@@ -41,21 +42,32 @@ class Cascade(Student):
         scores = np.zeros((len(texts), len(self.tiers) * SCORES, len(mix)), np.float32)
         guesses = Guesses(np.empty((len(texts), len(mix))), np.empty(len(texts), int))
         rows = np.arange(len(texts))
-        for stage in np.flatnonzero(self.working).tolist():
+        guesses.hurried, stages = np.zeros(len(texts), bool), np.flatnonzero(self.working).tolist()
+        for above, stage in zip(reversed(range(len(stages))), stages, strict=True):
             tier = self.tiers[stage]
             features = tier.encoder.encode([texts[row] for row in rows.tolist()])
             scores[rows, stage * SCORES : (stage + 1) * SCORES] = tier.scores(features)
             probabilities = softmax(self._blend[stage] @ scores[rows])
             guesses.probabilities[rows], guesses.tier[rows] = probabilities, stage
-            rows = rows[~self.is_sure(probabilities, mix)]
+            sureness = self.sureness(probabilities, mix)
+            # Haste closes the costliest tier first, to the surest events first.
+            closed = np.clip(self.haste * (len(stages) - 1) - above + 1, 0, 1) if above else 0
+            moving = sureness < SURE - closed * (SURE - 1 / len(mix))
+            guesses.hurried[rows[~moving & (sureness < SURE)]] = True
+            rows = rows[moving]
             if not len(rows):
                 break
         return guesses
 
+    def warm_up(self) -> None:
+        for tier in self.tiers:
+            tier.encoder.encode(["ready"])
+        super().warm_up()
+
     @staticmethod
-    def is_sure(evidence: Array, mix: Array) -> Array:
+    def sureness(evidence: Array, mix: Array) -> Array:
         """The mix counts for half, or a surge would stop events early and hide the evidence that it has ended."""
-        return normalise(evidence * np.sqrt(mix)).max(axis=1) >= SURE
+        return normalise(evidence * np.sqrt(mix)).max(axis=1)
 
     def untaught_guesses(self, lessons: int) -> Array:
         """What all tiers together made of the latest lessons, just before learning them."""
@@ -73,6 +85,10 @@ class Cascade(Student):
         for tier, rows in zip(self.tiers, features, strict=True):
             tier.head.add(rows, lessons.targets)
         self._stale = True
+
+    def retract(self, lessons: Lessons) -> None:
+        for tier in self.tiers:
+            tier.head.retract(tier.encoder.encode(lessons.texts), lessons.targets)
 
     def relabel(self, change: Relabelling) -> None:
         """Recent guesses were judged by a changed teacher, so they no longer say what each tier is worth."""
@@ -108,12 +124,27 @@ class Cascade(Student):
         for stage, tier in enumerate(self.tiers):
             tier.restore(unnest(f"tier{stage}", model))
 
+    def carry_over(self, tensors: Tensors, columns: Array) -> Tensors:
+        """Sums and weights follow their label. Past guesses are kept where their answer still is a label."""
+        by_label = ("weights", "biases", "sums", "counts", "scores", "offsets", "targets")
+        moved = {name: t @ columns.astype(t.dtype) if name.endswith(by_label) else t for name, t in tensors.items()}
+        if past := unnest("past", moved):
+            past["offsets"][:, ~columns.any(axis=0)] = NEVER
+            moved |= nest("past", {key: rows[past["targets"].any(axis=1)] for key, rows in past.items()})
+        return moved
+
+    def reread(self, lessons: Lessons) -> None:
+        for tier in self.tiers:
+            if tier.encoder.prompted:
+                del tier.head
+                tier.head.add(tier.encoder.encode(lessons.texts), lessons.targets)
+
     def checkpoint(self) -> Tensors:
         heads = nest_each("head", (tier.head.checkpoint() for tier in self.tiers))
         return self.export() | nest("past", self._past) | heads
 
     def resume(self, checkpoint: Tensors) -> None:
         self.restore(checkpoint)
-        self._past = unnest("past", checkpoint)
+        self._past, self._stale = unnest("past", checkpoint), True
         for stage, tier in enumerate(self.tiers):
             tier.head.resume(unnest(f"head{stage}", checkpoint))

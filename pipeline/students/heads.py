@@ -29,6 +29,11 @@ class Head(ABC):
     def solve(self) -> tuple[Array, Array]:
         """Weights and biases, such that `features @ weights + biases` are log-likelihoods."""
 
+    def retract(self, features: Any, targets: Array) -> None:
+        """Take lessons out again. Sums that a relabelling has shrunk since then stop at zero."""
+        self.add(features, -targets * np.minimum(self.counts / np.maximum(targets.sum(axis=0), TINY), 1))
+        self.sums[:, self.counts < 1e-6] = 0
+
     def relabel(self, change: Relabelling) -> None:
         """Old lessons move to their new label, and shrink so that new ones soon outweigh a wrong move."""
         change.move(self.sums)
@@ -57,8 +62,8 @@ class CountingHead(Head):
         weights = np.zeros_like(self.sums)
         totals = self.sums @ np.ones(len(self.counts), np.float32)
         seen = np.flatnonzero(totals)
-        sums = self.sums[seen]
-        expected = totals[seen, None] * normalise(sums.sum(axis=0) + TINY)
+        sums = np.maximum(self.sums[seen], 0)
+        expected = sums.sum(axis=1, keepdims=True) * normalise(sums.sum(axis=0) + TINY)
         weights[seen] = np.log((sums + SMOOTHING) / (expected + SMOOTHING))
         return weights, np.zeros(len(self.counts), np.float32)
 

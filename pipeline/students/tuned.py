@@ -11,7 +11,7 @@ from pipeline.arrays import Array, Tensors, cross_entropy, nest, normalise, unne
 from pipeline.errors import UserError
 from pipeline.relabelling import Relabelling
 from pipeline.students.base import Guesses, Lessons, Student
-from pipeline.students.cascade import Cascade
+from pipeline.students.cascade import SURE, Cascade
 from pipeline.students.learners import make_learner
 from pipeline.students.notebook import Notebook
 from pipeline.task import Task
@@ -43,9 +43,12 @@ class Tuned(Student):
         self._fitting: Future[Tensors | None] | None = None
 
     def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
+        self._cascade.haste = self.haste
         guesses = self._cascade.guess(texts, mix)
-        rows = np.flatnonzero(~self._cascade.is_sure(guesses.probabilities, mix))
-        if self._adapter and len(rows):
+        rows = np.flatnonzero(self._cascade.sureness(guesses.probabilities, mix) < SURE)
+        if self._adapter and self.haste:
+            guesses.hurried[rows] = True
+        elif self._adapter and len(rows):
             adapter = self._learner.predict([texts[row] for row in rows.tolist()])
             guesses.probabilities[rows] = _joined(guesses.probabilities[rows], adapter)
             guesses.tier[rows] = len(self.tier_names) - 1
@@ -55,6 +58,9 @@ class Tuned(Student):
         self._cascade.learn(lessons)
         self._untaught = np.vstack([self._untaught, self._cascade.untaught_guesses(len(lessons))])[-TRIAL:]
         self._notebook.add(lessons)
+
+    def retract(self, lessons: Lessons) -> None:
+        self._cascade.retract(lessons)
 
     def relabel(self, change: Relabelling) -> None:
         """The adapter and its lessons date from before the change, so they go too."""
@@ -115,6 +121,15 @@ class Tuned(Student):
     def restore(self, model: Tensors) -> None:
         self._cascade.restore(model)
         self._take_adapter(model)
+
+    def carry_over(self, tensors: Tensors, columns: Array) -> Tensors:
+        """The adapter answers with the old labels, so the next one is fitted afresh."""
+        frozen = {name: tensor for name, tensor in tensors.items() if not name.startswith(("adapter.", "notebook."))}
+        empty = Notebook(len(self.task.labels), 1).checkpoint()
+        return self._cascade.carry_over(frozen, columns) | nest("notebook", empty)
+
+    def reread(self, lessons: Lessons) -> None:
+        self._cascade.reread(lessons)
 
     def checkpoint(self) -> Tensors:
         return (

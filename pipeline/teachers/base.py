@@ -1,45 +1,65 @@
 """What every teacher provides."""
 
-import logging
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Literal
 
 from pipeline.errors import UserError
-from pipeline.labels import Answer, Labels
-from pipeline.records import FAILED, INVALID, SELECTED, Outcome, Request
+from pipeline.labels import Answer
+from pipeline.records import FAILED, INVALID, SELECTED, SHADOW, Outcome, Request
 from pipeline.repeats import fingerprint
 from pipeline.task import Task
 
-log = logging.getLogger(__name__)
 
+@dataclass
+class Attempt:
+    """How one call went. `detail` goes to the log, so it holds neither an event's text nor a secret."""
 
-class NoAnswer(Exception):
-    """A call that gave no label. `detail` goes to the log, so it holds neither text nor secrets."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(detail)
-        self.reason = reason
+    answer: Answer | None = None
+    reason: str = FAILED
+    detail: str = ""
+    remedy: Literal["none", "retry", "adapted", "wait", "operator"] = "none"
+    """`wait` holds back every call for `wait` seconds. `operator` is a fault that no retry mends."""
+    wait: float = 0
+    cost: float | None = None
+    """None where the server did not say, so that what was reserved stays spent."""
+    reached_server: bool = True
+    probabilities: dict[str, float] = field(default_factory=dict)
 
 
 class Teacher(ABC):
     def __init__(self, task: Task) -> None:
-        self.task, self.settings, self.labels = task, task.teacher, Labels(task.labels)
+        self.task, self.settings, self.labels = task, task.teacher, task.label_set
         self._fingerprint = fingerprint(task)
 
     @abstractmethod
-    def call(self, event_id: str, text: str) -> Answer:
-        """Exactly one paid attempt. It may block, and runs on several threads at once."""
+    def call(self, event_id: str, text: str) -> Attempt:
+        """Exactly one paid call. It may block, and runs on several threads at once."""
+
+    def most_cost(self, text: str) -> float:
+        """The most that a call about this text can cost."""
+        return 0.0
+
+    def attempt(self, request: Request) -> Attempt:
+        """Never raises. An answer that is not a label does not become one."""
+        try:
+            attempt = self.call(request.student.id, request.text)
+        except Exception as error:
+            return Attempt(detail=f"the teacher raised {type(error).__name__}", remedy="retry")
+        if attempt.answer is not None:
+            probabilities = self.labels.probabilities(attempt.answer)
+            if probabilities is None:
+                attempt.reason, attempt.detail = INVALID, "the answer is not a label"
+            else:
+                attempt.reason = SHADOW if request.shadow else SELECTED
+                attempt.probabilities = self.labels.named(probabilities)
+        return attempt
+
+    def outcome(self, request: Request, last: Attempt, calls: int = 1, cost: float = 0) -> Outcome:
+        return Outcome(request, last.reason, last.probabilities, calls, self._fingerprint, cost)
 
     def ask(self, request: Request) -> Outcome:
-        """One attempt, which ends in an outcome whatever goes wrong."""
-        try:
-            probabilities = self.labels.probabilities(self.call(request.student.id, request.text))
-            if probabilities is None:
-                raise NoAnswer(INVALID, "the answer is not a label")
-        except Exception as error:
-            failure = error if isinstance(error, NoAnswer) else NoAnswer(FAILED, type(error).__name__)
-            log.info("%s for event %r: %s", failure.reason, request.student.id, failure)
-            return Outcome(request, failure.reason, calls=1)
-        return Outcome(request, SELECTED, self.labels.named(probabilities), 1, self._fingerprint)
+        return self.outcome(request, self.attempt(request))
 
     def require(self, key: str) -> None:
         if not getattr(self.settings, key):

@@ -1,13 +1,13 @@
 """A user's Python function: `def classify(text: str) -> str | dict[str, float]`."""
 
 import runpy
+from collections.abc import Mapping
 from pkgutil import resolve_name
 
 from pipeline.errors import UserError
-from pipeline.labels import Answer
 from pipeline.records import REFUSED
 from pipeline.task import Task
-from pipeline.teachers.base import NoAnswer, Teacher
+from pipeline.teachers.base import Attempt, Teacher
 
 
 class FunctionTeacher(Teacher):
@@ -24,8 +24,10 @@ class FunctionTeacher(Teacher):
         if not callable(self._function):
             raise UserError(f"the teacher function {name!r} is not callable")
 
-    def call(self, event_id: str, text: str) -> Answer:
+    def call(self, event_id: str, text: str) -> Attempt:
         answer = self._function(text)
         if answer is None:
-            raise NoAnswer(REFUSED, "the function returned None")
-        return answer
+            return Attempt(reason=REFUSED, detail="the function returned None")
+        if isinstance(answer, Mapping):
+            return Attempt({str(label): float(logprob) for label, logprob in answer.items()})
+        return Attempt(str(answer))

@@ -3,10 +3,9 @@
 import threading
 
 from pipeline import networks
-from pipeline.labels import Answer
 from pipeline.prompting import Prompted
 from pipeline.task import Task
-from pipeline.teachers.base import Teacher
+from pipeline.teachers.base import Attempt, Teacher
 
 
 class LocalTeacher(Teacher):
@@ -21,7 +20,7 @@ class LocalTeacher(Teacher):
         self._model.require_distinct_labels()
         self._one_at_a_time = threading.Lock()
 
-    def call(self, event_id: str, text: str) -> Answer:
+    def call(self, event_id: str, text: str) -> Attempt:
         with self._one_at_a_time:
             scores = networks.in_batches(self._model.label_scores, self._model.prompts([text]))
-        return dict(zip(self.labels.names, scores[0].tolist(), strict=True))
+        return Attempt(dict(zip(self.labels.names, scores[0].tolist(), strict=True)))

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from pipeline.labels import Answer
-from pipeline.records import FAILED, MAX_TEACHER_CHARACTERS
+from pipeline.records import MAX_TEACHER_CHARACTERS
 from pipeline.task import Task
-from pipeline.teachers.base import NoAnswer, Teacher
+from pipeline.teachers.base import Attempt, Teacher
 from producers.datasets import Columns, Row, load_dataset
 
 
@@ -19,11 +18,11 @@ class RecordedTeacher(Teacher):
         self._by_id = {row.id: row for row in rows}
         self._by_text = {row.text[:MAX_TEACHER_CHARACTERS]: row for row in rows}
 
-    def call(self, event_id: str, text: str) -> Answer:
+    def call(self, event_id: str, text: str) -> Attempt:
         """The id decides between equal texts, and finds a text that a shift has altered."""
         row = self._by_id.get(event_id)
         if row is None or row.text[:MAX_TEACHER_CHARACTERS] != text:
             row = self._by_text.get(text, row)
         if row is None:
-            raise NoAnswer(FAILED, "no answer is recorded for this event")
-        return row.teacher or ""
+            return Attempt(detail="no answer is recorded for this event")
+        return Attempt(row.teacher or "")

@@ -53,8 +53,8 @@ def main() -> None:
     teacher = make_teacher(load_task(SAMPLE_TASK).but(teacher=settings))
     rows = []
     for number, (text, gold) in enumerate(track(tickets(), "Asking the teacher", total=EVENTS)):
-        answer = teacher.call(str(number), text)
-        assert not isinstance(answer, str)
+        answer = teacher.call(str(number), text).answer
+        assert isinstance(answer, dict)
         rows.append(Row(f"ticket-{number}", text, {label: round(p, 2) for label, p in answer.items()}, gold))
     SAMPLE_DATA.write_bytes(msgspec.json.Encoder().encode_lines(rows))
 

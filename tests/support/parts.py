@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.labels import Labels
 from pipeline.presets import MINILM, NGRAMS
+from pipeline.records import Prediction, Request
 from pipeline.students.base import Lessons
 from pipeline.task import Task, load_task
 from producers.sample import SAMPLE_TASK
@@ -50,3 +51,7 @@ SMALL_STUDENTS = {
     "online cascade": {"kind": "online-cascade", "tiers": ONLINE},
     "online ensemble": {"kind": "online-ensemble", "tiers": [NGRAMS, MINILM]},
 }
+
+
+def request(text, event_id="1", asked_at=0):
+    return Request(text, Prediction(event_id, "sales", 0.4, "student", "not_selected", 3), {}, {}, 1, asked_at=asked_at)

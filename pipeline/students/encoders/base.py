@@ -12,7 +12,7 @@ from pipeline.task import Task
 class Encoder(ABC):
     """Creating one is cheap: the model loads when it is first needed."""
 
-    sparse = False
+    sparse = prompted = False
     similarity_scale = 20.0
     """Turns the cosine between a text and a label into a logit."""
 

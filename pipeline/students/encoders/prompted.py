@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class PromptedEncoder(Encoder):
+    prompted = True
+
     @property
     def identity(self) -> str:
         return f"{super().identity} {self.task.question()}"

@@ -22,7 +22,7 @@ class StoredEncoder(Encoder):
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder.tier, encoder.task)
-        self._encoder = encoder
+        self._encoder, self.prompted = encoder, encoder.prompted
         cache_folder().mkdir(parents=True, exist_ok=True)
         self._db = sqlite3.connect(cache_folder() / "features-1.sqlite", timeout=60, check_same_thread=False)
         self._db.execute("PRAGMA journal_mode=WAL")

@@ -1,0 +1,27 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from pipeline.cli import options as shared
+from pipeline.errors import UserError
+
+if TYPE_CHECKING:
+    from pipeline.task import Task
+
+
+@click.command()
+@shared.on_a_task
+def check(task: "Task") -> None:
+    """Try the settings, the broker, sample events, the student and one teacher call, and say what to mend."""
+    from pipeline.cli.checks import Checks
+    from pipeline.cli.terminal import printable
+
+    checks, failed = Checks(task), 0
+    for name, step in checks.steps().items():
+        try:
+            click.echo(printable(f"ok    {name}: {step()}"))
+        except UserError as error:
+            click.echo(printable(f"MEND  {name}: {error}"))
+            failed += 1
+    if failed:
+        raise UserError(f"{failed} of {len(checks.steps())} checks failed")

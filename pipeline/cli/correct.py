@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pipeline.cli import options as shared
+from pipeline.errors import UserError
+
+if TYPE_CHECKING:
+    from pipeline.task import Task
+
+
+@click.command()
+@shared.on_a_task
+@click.argument("file", type=shared.FILE)
+@click.option("--encoding", default="utf-8", help="The file's text encoding.")
+def correct(task: "Task", file: Path, encoding: str) -> None:
+    """Send people's corrections from FILE, which has a `label` column and an `id` or a `text` column."""
+    from pipeline.streaming.clients import Outbox, encode
+    from pipeline.streaming.topics import Topics, require_topics
+    from producers.corrections import load_corrections
+
+    corrections = load_corrections(file, task.label_set, encoding)
+    if not task.feedback.from_people:
+        raise UserError("corrections train only if the task file says `from_people = true` under [feedback]")
+    require_topics(task)
+    outbox = Outbox(task)
+    for correction in corrections:
+        outbox.send(Topics.of(task).feedback, encode(correction), partition=0)
+    outbox.flush()
+    click.echo(f"Sent {len(corrections):,} corrections.")

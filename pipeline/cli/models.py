@@ -1,0 +1,108 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pipeline.cli import options as shared
+from pipeline.errors import UserError
+
+if TYPE_CHECKING:
+    from pipeline.streaming.models import Model
+    from pipeline.streaming.serving import Serving
+    from pipeline.task import Task
+
+
+@click.group()
+def models() -> None:
+    """List, pin, roll back and export models."""
+
+
+def _serving(task: "Task") -> "Serving":
+    from pipeline.streaming.serving import Serving
+    from pipeline.streaming.topics import require_topics
+
+    require_topics(task)
+    return Serving(task)
+
+
+def _current(task: "Task") -> "Model":
+    if model := _serving(task).model:
+        return model
+    raise UserError("the trainer has not published a model yet")
+
+
+def _pin(task: "Task", model: "Model") -> None:
+    from pipeline.streaming import serving
+    from pipeline.streaming.models import signature
+
+    if model.manifest.student != signature(task):
+        raise UserError(f"that model was made for another student: {model.manifest.student}")
+    serving.pin(task, model)
+    click.echo(f"Agents serve model {model.manifest.version} until `driftcache models unpin`.")
+
+
+@models.command("list")
+@shared.on_a_task
+def list_models(task: "Task") -> None:
+    """Show the models that are kept: one from every ten minutes of training, and the latest."""
+    from pipeline.cli.terminal import print_rows, utc
+    from pipeline.streaming.serving import kept_models
+
+    serving = _serving(task)
+    manifests = {manifest.version: manifest for manifest in kept_models(task)}
+    notes = {}
+    if serving.model:
+        current = serving.model.manifest
+        manifests[current.version], notes[current.version] = current, "pinned" if serving.pinned else "serving"
+    rows = [[str(v), utc(m.created_at), f"{m.lessons:,}", notes.get(v, "")] for v, m in sorted(manifests.items())]
+    print_rows([["version", "created", "labels learned", ""], *rows])
+
+
+@models.command()
+@shared.on_a_task
+@click.argument("version", type=click.IntRange(1), required=False)
+def pin(task: "Task", version: int | None) -> None:
+    """Serve VERSION, or the current model, whatever the trainer publishes next."""
+    from pipeline.streaming.serving import find_model
+
+    current = _current(task)
+    _pin(task, find_model(task, version) if version else current)
+
+
+@models.command()
+@shared.on_a_task
+def unpin(task: "Task") -> None:
+    """Serve the trainer's latest model again."""
+    from pipeline.streaming import serving
+
+    _serving(task)
+    serving.pin(task, None)
+    click.echo("Agents serve the trainer's latest model.")
+
+
+@models.command()
+@shared.on_a_task
+def rollback(task: "Task") -> None:
+    """Pin the last long-kept model before the one that is serving."""
+    from pipeline.streaming.serving import find_model, kept_models
+
+    current = _current(task).manifest.version
+    earlier = [manifest.version for manifest in kept_models(task) if manifest.version < current]
+    if not earlier:
+        raise UserError(f"no model before {current} is kept")
+    _pin(task, find_model(task, earlier[-1]))
+
+
+@models.command()
+@shared.on_a_task
+@click.argument("file", type=shared.FILE)
+@click.option("--version", type=click.IntRange(1), help="[default: the serving one]")
+def export(task: "Task", file: Path, version: int | None) -> None:
+    """Write a model to FILE, as safetensors. `driftcache classify --model FILE` reads it."""
+    from pipeline.cli.terminal import write_file
+    from pipeline.streaming.serving import find_model
+
+    current = _current(task)
+    model = find_model(task, version) if version else current
+    write_file(file, model.to_bytes())
+    click.echo(f"Wrote model {model.manifest.version} to {file}.")

@@ -1,0 +1,31 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from pipeline.cli import options as shared
+
+if TYPE_CHECKING:
+    from pipeline.task import Task
+
+
+@click.command()
+@shared.on_a_task
+@click.option("--last", "-n", type=click.IntRange(0, 1_000_000), default=10, help="Start so many predictions back.")
+@click.option("--follow/--no-follow", default=True, help="Keep printing new ones until Ctrl-C.")
+@click.option("--json", "as_json", is_flag=True, help="Print each as it is on the topic.")
+def tail(task: "Task", last: int, follow: bool, as_json: bool) -> None:
+    """Show predictions as they are made."""
+    from pipeline.cli.terminal import show_prediction
+    from pipeline.records import Prediction
+    from pipeline.streaming.follower import Follower, decoded
+    from pipeline.streaming.topics import Topics, require_topics
+
+    require_topics(task)
+    log = Follower(task, Topics.of(task).predictions).start(back=last)
+    messages = sorted(log.catch_up(), key=lambda message: message.timestamp()[1])[::-1][:last][::-1]
+    while True:
+        for prediction in decoded(messages, Prediction):
+            show_prediction(prediction, as_json)
+        if not follow:
+            return
+        messages = log.poll(0.2)

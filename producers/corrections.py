@@ -1,0 +1,25 @@
+"""A file of corrections from people."""
+
+from pathlib import Path
+
+from pipeline.errors import UserError
+from pipeline.labels import Labels
+from pipeline.records import MAX_TEACHER_CHARACTERS, Feedback
+from pipeline.settings import suggestion
+from producers.tables import cell_text, read_table
+
+
+def load_corrections(path: Path, labels: Labels, encoding: str) -> list[Feedback]:
+    """All of them, or an error that names the first bad line."""
+    corrections = []
+    for place, cells in read_table(path, ["label"], ["id", "text"], encoding):
+        try:
+            label, event_id, text = (cell_text(cells.get(column)) for column in ("label", "id", "text"))
+            if labels.find(label) is None:
+                raise ValueError(f"{label!r} is not a label; {suggestion(label, labels.names)}")
+            if not (event_id or text):
+                raise ValueError("a correction needs an id or a text")
+        except ValueError as error:
+            raise UserError(f"{path}, {place}: {error}") from None
+        corrections.append(Feedback(labels.spell(label), event_id or None, text[:MAX_TEACHER_CHARACTERS] or None))
+    return corrections
