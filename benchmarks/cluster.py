@@ -1,6 +1,7 @@
 """Runs roles the way users do, from a task file, and watches their topics. Tests use it too."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -25,10 +26,10 @@ DRIFTCACHE = [sys.executable, "-m", "pipeline"]
 
 
 class Process:
-    def __init__(self, command: list[str], log: Path) -> None:
+    def __init__(self, command: list[str], log: Path, env: dict[str, str] | None = None) -> None:
         self._log = log
         with log.open("wb") as file:
-            self.popen = subprocess.Popen(command, stdout=file, stderr=file)
+            self.popen = subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | (env or {}))
         self.killed = False
 
     @property

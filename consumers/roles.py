@@ -30,13 +30,14 @@ def grace_seconds(task: Task) -> int:
     return int(task.teacher.timeout) + 8
 
 
-def run_role(name: str, task: Task, on_ready: Callable[[], object] = int) -> None:
+def run_role(name: str, task: Task, on_ready: Callable[[], object] = int, port: int | None = None) -> None:
     """Blocks until SIGTERM or SIGINT, and then finishes the work in hand. Nothing is lost if it cannot."""
     is_ready = threading.Event()
 
     def ready() -> None:
         if not is_ready.is_set():
             is_ready.set()
+            role.metrics.role_ready.set(1)
             log.info("ready")
             on_ready()
 
@@ -48,8 +49,7 @@ def run_role(name: str, task: Task, on_ready: Callable[[], object] = int) -> Non
     role = Role(task, Metrics(task, name), ready)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
-    if task.metrics.port:
-        first_port = task.metrics.port + list(ROLES).index(name)
+    if first_port := port or (task.metrics.port and task.metrics.port + list(ROLES).index(name)):
         listen(role, first_port, len(ROLES), lambda: is_ready.is_set() and not role.stop.is_set())
     run = ROLES.load(name)
     # The heads' matrices are small, and spinning BLAS threads would take cores from the encoders.

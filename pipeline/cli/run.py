@@ -15,18 +15,22 @@ if TYPE_CHECKING:
     "--role", "roles", type=click.Choice(shared.ROLE_NAMES), multiple=True, help="Repeatable.  [default: all]"
 )
 @click.option("--metrics-host", envvar="DRIFTCACHE_METRICS_HOST", help="Where to listen, in place of the task file's.")
-def run(task: "Task", roles: tuple[str, ...], metrics_host: str | None) -> None:
+@click.option("--metrics-port", envvar="DRIFTCACHE_METRICS_PORT", type=click.IntRange(1, 65000), help="The first port.")
+def run(task: "Task", roles: tuple[str, ...], metrics_host: str | None, metrics_port: int | None) -> None:
     """Serve the task's events topic until stopped."""
     from consumers.roles import grace_seconds, run_role
     from consumers.supervisor import Supervisor
     from pipeline.logs import configure_logs
     from pipeline.streaming.topics import ensure_topics
 
-    task, names = task.but(metrics=task.metrics.but(host=metrics_host)), list(dict.fromkeys(roles or shared.ROLE_NAMES))
+    task, names = (
+        task.but(metrics=task.metrics.but(host=metrics_host, port=metrics_port)),
+        list(dict.fromkeys(roles or shared.ROLE_NAMES)),
+    )
     configure_logs(task.name, names[0] if len(names) == 1 else "supervisor", "INFO")
     ensure_topics(task)
     if len(names) == 1:
-        return run_role(names[0], task)
+        return run_role(names[0], task, port=metrics_port)
     with contextlib.suppress(KeyboardInterrupt), Supervisor(task, names, "INFO", grace_seconds(task)) as children:
         while True:
             children.check(1)

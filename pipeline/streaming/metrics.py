@@ -125,6 +125,7 @@ class Metrics(Collector):
         self.latency_seconds = add(
             Histogram, "latency_seconds", "agent teacher", "From event to prediction; sampled under load.", "path"
         )
+        self.role_ready = add(Gauge, "role_ready", "agent teacher trainer monitor", "1 once at work or standing by.")
         self.lag_events = add(Gauge, "lag_events", role, "Events waiting on this agent's partitions.")
         self.assigned_partitions = add(Gauge, "assigned_partitions", role, "Partitions that this agent reads.")
         self.overload_ratio = add(Gauge, "overload_ratio", role, "From 0 to 1, how far costly tiers are avoided.")

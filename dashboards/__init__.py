@@ -1,0 +1,1 @@
+"""Generates the Grafana dashboards and the metrics page: `python -m dashboards`."""

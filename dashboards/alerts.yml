@@ -1,0 +1,83 @@
+groups:
+  - name: driftcache
+    rules:
+      - alert: DriftcacheBudgetRunningOut
+        # Agents keep within a tenth of an even pace, so a gap of 0.15 is real. A lifetime cap has no pace.
+        expr: |
+          (
+            max by (task, period, unit) (driftcache_budget_spent) / max by (task, period, unit) (driftcache_budget_limit)
+            > on (task, period) group_left max by (task, period) (driftcache_budget_period_elapsed_ratio) + 0.15
+          ) or (
+            max by (task, period, unit) (driftcache_budget_spent{period="total"})
+            / max by (task, period, unit) (driftcache_budget_limit) > 0.9
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} will reach its {{ $labels.period }} cap on {{ $labels.unit }} early"
+          runbook: docs/runbook.md#driftcachebudgetrunningout
+
+      - alert: DriftcacheAgreementUnderTarget
+        # One deviation is allowed for, so that the estimate's own noise does not page anyone.
+        expr: |
+          1 - (sum by (task) (driftcache_estimate_disagreements) - sqrt(sum by (task) (driftcache_estimate_variance)))
+            / sum by (task) (driftcache_estimate_events)
+          < max by (task) (driftcache_agreement_target_ratio)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} agrees with its teacher less than was promised"
+          runbook: docs/runbook.md#driftcacheagreementundertarget
+
+      - alert: DriftcacheDrift
+        expr: sum by (task, kind) (increase(driftcache_drift_alarms_total[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.task }} has drifted: {{ $labels.kind }}"
+          runbook: docs/runbook.md#driftcachedrift
+
+      - alert: DriftcacheTeacherFailing
+        expr: |
+          sum by (task) (rate(driftcache_teacher_calls_total{result!="label"}[5m]))
+          / sum by (task) (rate(driftcache_teacher_calls_total[5m])) > 0.3
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The teacher of {{ $labels.task }} gives no label on many calls"
+          runbook: docs/runbook.md#driftcacheteacherfailing
+
+      - alert: DriftcacheLagGrowing
+        expr: sum by (task) (driftcache_lag_events) > 1000 and sum by (task) (deriv(driftcache_lag_events[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} is falling behind its topic"
+          runbook: docs/runbook.md#driftcachelaggrowing
+
+      - alert: DriftcacheModelStale
+        expr: |
+          sum by (task) (increase(driftcache_teacher_calls_total{result="label"}[30m])) > 20
+          and min by (task) (changes(driftcache_model_version{role="agent"}[30m])) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "An agent of {{ $labels.task }} has had no new model, although labels keep coming"
+          runbook: docs/runbook.md#driftcachemodelstale
+
+      - alert: DriftcacheDeadLetters
+        expr: sum by (task) (increase(driftcache_dead_letters_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} has had unreadable events"
+          runbook: docs/runbook.md#driftcachedeadletters
+
+      - alert: DriftcacheRoleDown
+        # A role that reported in the last day and no longer does. It needs no fixed list of targets.
+        expr: |
+          max by (task, role) (max_over_time(driftcache_role_ready[1d]))
+          unless max by (task, role) (driftcache_role_ready) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No {{ $labels.role }} of {{ $labels.task }} is running"
+          runbook: docs/runbook.md#driftcacheroledown

@@ -1,0 +1,36 @@
+"""The files that are generated and committed."""
+
+from pathlib import Path
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from dashboards import learning, operations, overview
+from pipeline.streaming.metrics import Metrics
+from pipeline.task import Task
+
+HERE = Path(__file__).parent
+PAGE = """\
+# Metrics
+
+Each role serves Prometheus metrics at `/metrics`; [Operations](operations.md#ports-and-health) gives the ports.
+Every series also has the labels `task` and `role`. The values of `label` and `tier` come from the task file, and
+those of the others from fixed lists, so no label holds an event's text. On Linux each role also exports the usual
+`process_*` metrics.
+
+`python -m dashboards` generates this page from `pipeline/streaming/metrics.py`.
+
+| Metric | Type | Labels | Roles | Meaning |
+| --- | --- | --- | --- | --- |
+"""
+
+
+def generated() -> dict[Path, str]:
+    catalogue = Metrics(Task.model_validate({"name": "t", "instruction": "t", "labels": ["a", "b"]}), "").catalogue
+    rows = [
+        f"| `{m.name}` | {m.kind} | {', '.join(m.labels)} | {', '.join(m.roles)} | {m.meaning} |\n" for m in catalogue
+    ]
+    files = {HERE.parent / "docs" / "metrics.md": PAGE + "".join(rows)}
+    for module in (overview, learning, operations):
+        name = module.__name__.removeprefix("dashboards.")
+        files[HERE / "json" / f"{name}.json"] = JSONEncoder(sort_keys=True, indent=2).encode(module.DASHBOARD) + "\n"
+    return files

@@ -1,0 +1,24 @@
+# Your broker and your teacher. TASK_DIR is an absolute path to a folder that holds task.toml, any files that it
+# names, and a file secrets.env with the variables that it names:
+#   TASK_DIR=$PWD/my-task docker compose -f docker/compose.own-broker.yml up --build
+name: driftcache-own
+
+x-role: &role
+  extends: {file: services.yml, service: role}
+  env_file: [{path: "${TASK_DIR:?set TASK_DIR to the folder that holds task.toml}/secrets.env", required: false}]
+  volumes: ["${TASK_DIR}:/task:ro"]
+  extra_hosts: ["host.docker.internal:host-gateway"]
+
+services:
+  agent: {<<: *role, command: [run, /task/task.toml, --role, agent]}
+  teacher: {<<: *role, command: [run, /task/task.toml, --role, teacher]}
+  trainer: {<<: *role, command: [run, /task/task.toml, --role, trainer]}
+  monitor: {<<: *role, command: [run, /task/task.toml, --role, monitor]}
+
+  prometheus:
+    extends: {file: services.yml, service: prometheus}
+
+  grafana:
+    extends: {file: services.yml, service: grafana}
+
+volumes: {model-cache: {}, prometheus-data: {}, grafana-data: {}}

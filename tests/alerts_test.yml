@@ -1,0 +1,151 @@
+rule_files: [../dashboards/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_budget_spent{task="t", period="day", unit="calls", instance="a"}'
+        values: 40x10 80x10 0x10
+      - series: 'driftcache_budget_spent{task="t", period="day", unit="calls", instance="b"}'
+        values: 40x10 80x10 0x10
+      - series: 'driftcache_budget_limit{task="t", period="day", unit="calls"}'
+        values: 100x40
+      - series: 'driftcache_budget_period_elapsed_ratio{task="t", period="day"}'
+        values: 0.5x40
+    alert_rule_test:
+      - alertname: DriftcacheBudgetRunningOut
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {task: t, period: day, unit: calls, severity: warning}
+            exp_annotations:
+              summary: "t will reach its day cap on calls early"
+              runbook: docs/runbook.md#driftcachebudgetrunningout
+      - {alertname: DriftcacheBudgetRunningOut, eval_time: 10m}
+      - {alertname: DriftcacheBudgetRunningOut, eval_time: 30m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_budget_spent{task="t", period="total", unit="money"}'
+        values: 95x30
+      - series: 'driftcache_budget_limit{task="t", period="total", unit="money"}'
+        values: 100x15 200x15
+    alert_rule_test:
+      - alertname: DriftcacheBudgetRunningOut
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {task: t, period: total, unit: money, severity: warning}
+            exp_annotations:
+              summary: "t will reach its total cap on money early"
+              runbook: docs/runbook.md#driftcachebudgetrunningout
+      - {alertname: DriftcacheBudgetRunningOut, eval_time: 25m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_estimate_disagreements{task="t"}'
+        values: 55x15 120x15 30x15
+      - series: 'driftcache_estimate_variance{task="t"}'
+        values: 100x50
+      - series: 'driftcache_estimate_events{task="t"}'
+        values: 1000x50
+      - series: 'driftcache_agreement_target_ratio{task="t"}'
+        values: 0.95x50
+    alert_rule_test:
+      - alertname: DriftcacheAgreementUnderTarget
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {task: t, severity: warning}
+            exp_annotations:
+              summary: "t agrees with its teacher less than was promised"
+              runbook: docs/runbook.md#driftcacheagreementundertarget
+      - {alertname: DriftcacheAgreementUnderTarget, eval_time: 15m}
+      - {alertname: DriftcacheAgreementUnderTarget, eval_time: 40m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_drift_alarms_total{task="t", kind="inputs"}'
+        values: 0x5 1x30
+    alert_rule_test:
+      - alertname: DriftcacheDrift
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {task: t, kind: inputs, severity: info}
+            exp_annotations:
+              summary: "t has drifted: inputs"
+              runbook: docs/runbook.md#driftcachedrift
+      - {alertname: DriftcacheDrift, eval_time: 4m}
+      - {alertname: DriftcacheDrift, eval_time: 25m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_teacher_calls_total{task="t", result="label"}'
+        values: 0+10x40
+      - series: 'driftcache_teacher_calls_total{task="t", result="failed"}'
+        values: 0+20x15 300x25
+    alert_rule_test:
+      - alertname: DriftcacheTeacherFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {task: t, severity: critical}
+            exp_annotations:
+              summary: "The teacher of t gives no label on many calls"
+              runbook: docs/runbook.md#driftcacheteacherfailing
+      - {alertname: DriftcacheTeacherFailing, eval_time: 30m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_lag_events{task="t"}'
+        values: 0+500x20 10000-400x20
+    alert_rule_test:
+      - alertname: DriftcacheLagGrowing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {task: t, severity: warning}
+            exp_annotations:
+              summary: "t is falling behind its topic"
+              runbook: docs/runbook.md#driftcachelaggrowing
+      - {alertname: DriftcacheLagGrowing, eval_time: 30m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_teacher_calls_total{task="t", result="label"}'
+        values: 0+10x70
+      - series: 'driftcache_model_version{task="t", role="agent"}'
+        values: 7x50 8+1x20
+    alert_rule_test:
+      - alertname: DriftcacheModelStale
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {task: t, severity: warning}
+            exp_annotations:
+              summary: "An agent of t has had no new model, although labels keep coming"
+              runbook: docs/runbook.md#driftcachemodelstale
+      - {alertname: DriftcacheModelStale, eval_time: 60m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_dead_letters_total{task="t"}'
+        values: 0x5 3x30
+    alert_rule_test:
+      - alertname: DriftcacheDeadLetters
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {task: t, severity: warning}
+            exp_annotations:
+              summary: "t has had unreadable events"
+              runbook: docs/runbook.md#driftcachedeadletters
+      - {alertname: DriftcacheDeadLetters, eval_time: 25m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_role_ready{task="t", role="trainer"}'
+        values: 1x5 stale _x10 1x10
+    alert_rule_test:
+      - alertname: DriftcacheRoleDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {task: t, role: trainer, severity: critical}
+            exp_annotations:
+              summary: "No trainer of t is running"
+              runbook: docs/runbook.md#driftcacheroledown
+      - {alertname: DriftcacheRoleDown, eval_time: 4m}
+      - {alertname: DriftcacheRoleDown, eval_time: 20m}

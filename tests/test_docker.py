@@ -1,0 +1,113 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+import yaml
+
+from benchmarks.cluster import DRIFTCACHE, Cluster, Process
+from benchmarks.kafka import Node, NoKafka, docker_runs, free_port
+from consumers.roles import ROLES
+from pipeline.streaming.topics import Topics
+from pipeline.task import load_task
+from producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from tests.support.parts import missing, until
+from tests.support.prometheus import query, tool
+
+DOCKER = Path(__file__).parents[1] / "docker"
+
+
+def services(file, **env):
+    compose = [os.environ["DOCKER_COMPOSE"]] if "DOCKER_COMPOSE" in os.environ else ["docker", "compose"]
+    if not shutil.which(compose[0]) or subprocess.run([*compose, "version"], capture_output=True).returncode:
+        missing("Docker Compose is not installed; DOCKER_COMPOSE can name its program")
+    command = [*compose, "-f", DOCKER / file, "config", "--format", "json"]
+    return json.loads(subprocess.check_output(command, env=os.environ | env))["services"]
+
+
+@pytest.mark.parametrize("file", ["compose.yml", "compose.own-broker.yml"])
+def test_compose_file_is_pinned_checked_and_private(file, tmp_path):
+    stack = services(file, TASK_DIR=str(tmp_path))
+    assert {*ROLES, "prometheus", "grafana"} <= stack.keys()
+    for name, service in stack.items():
+        assert service["image"].partition(":")[2].lstrip("v")[:1].isdigit()
+        assert "healthcheck" in service or name == "replay"
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        assert all(Path(v["source"]).exists() for v in service["volumes"] if v["type"] == "bind")
+    scrape = yaml.safe_load((DOCKER / "prometheus" / "prometheus.yml").read_text())["scrape_configs"][0][
+        "dns_sd_configs"
+    ][0]
+    assert {name: str(scrape["port"]) for name in scrape["names"]} == {
+        role: stack[role]["environment"]["DRIFTCACHE_METRICS_PORT"] for role in ROLES
+    }
+
+
+def test_prometheus_accepts_its_configuration(tmp_path):
+    for path in (DOCKER / "prometheus" / "prometheus.yml", DOCKER.parent / "dashboards" / "alerts.yml"):
+        shutil.copy(path, tmp_path)
+    assert b"8 rules found" in subprocess.check_output(
+        [tool("promtool"), "check", "config", tmp_path / "prometheus.yml"]
+    )
+
+
+def test_each_services_command_and_settings_work_outside_a_container(tmp_path, tickets):
+    """Only addresses and paths are changed."""
+    stack = services("compose.yml", REPLAY_RATE="0")
+    for path in (SAMPLE_DATA, DOCKER / "sample.toml"):
+        shutil.copy(path, tmp_path)
+    try:
+        node = Node(tmp_path)
+    except NoKafka as error:
+        missing(str(error))
+    changes = {"kafka:19092": (inside := f"127.0.0.1:{free_port()}"), "//:19092": f"//{inside}", "0.0.0.0": "127.0.0.1"}
+    changes |= {
+        "127.0.0.1:9092": node.address,
+        "//:9092": f"//{node.address}",
+        "127.0.0.1:9093": f"127.0.0.1:{free_port()}",
+    }
+    changes |= {"/var/lib/kafka": str(tmp_path), "/sample/": f"{tmp_path}/"}
+
+    def local(text):
+        for theirs, ours in changes.items():
+            text = text.replace(theirs, ours)
+        return text
+
+    node.settings = {
+        k.removeprefix("KAFKA_").lower().replace("_", "."): local(v) for k, v in stack["kafka"]["environment"].items()
+    }
+    with node, Cluster(node.address, tmp_path, "tickets") as cluster:
+        cluster.task = load_task(tmp_path / "sample.toml").at_broker(node.address)
+        cluster.topics, envs = Topics.of(cluster.task), {}
+        assert cluster.task.labels == load_task(SAMPLE_TASK).labels
+
+        def launch(name):
+            envs[name] = {k: local(v) for k, v in stack[name]["environment"].items()}
+            envs[name]["DRIFTCACHE_METRICS_PORT"] = str(free_port())
+            return Process([*DRIFTCACHE, *map(local, stack[name]["command"])], tmp_path / f"{name}.log", envs[name])
+
+        def healthy(name):
+            command = [sys.executable, *stack[name]["healthcheck"]["test"][2:]]
+            return subprocess.run(command, env=envs[name], capture_output=True).returncode == 0
+
+        cluster.processes += map(launch, ROLES)
+        cluster.until(lambda: all(process.ready for process in cluster.processes))
+        assert all(map(healthy, ROLES))
+        assert launch("replay").popen.wait(60) == 0
+        assert {answer["source"] for answer in cluster.answered(tickets).values()} == {"student", "teacher"}
+        cluster.processes[0].kill()
+        assert not healthy("agent")
+
+
+@pytest.mark.skipif(not docker_runs(), reason="no Docker engine is running")
+def test_stack_comes_up_in_containers(monkeypatch):
+    from testcontainers.compose import DockerCompose
+
+    monkeypatch.setenv("COMPOSE_PROJECT_NAME", "driftcache-test")
+    with DockerCompose(DOCKER, "compose.yml", build=True):
+        until(lambda: sum(query("127.0.0.1:9090", "driftcache_predictions_total")) > 10, 180)
+        with urllib.request.urlopen("http://127.0.0.1:3000/api/dashboards/uid/driftcache-overview") as page:
+            assert json.load(page)["dashboard"]["title"] == "driftcache: Overview"
