@@ -1,6 +1,7 @@
 """Starts one role in this process."""
 
 import logging
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -22,6 +23,8 @@ ROLES = Registry(
         "monitor": "consumers.monitor:run_monitor",
     },
 )
+PATIENT, NICENESS = ("trainer", "monitor"), 4
+"""No event waits for these roles, so on a shared machine they give way to the others."""
 log = logging.getLogger(__name__)
 
 
@@ -51,6 +54,8 @@ def run_role(name: str, task: Task, on_ready: Callable[[], object] = int, port: 
         signal.signal(number, stop)
     if first_port := port or (task.metrics.port and task.metrics.port + list(ROLES).index(name)):
         listen(role, first_port, len(ROLES), lambda: is_ready.is_set() and not role.stop.is_set())
+    if name in PATIENT:
+        os.nice(NICENESS)
     run = ROLES.load(name)
     # The heads' matrices are small, and spinning BLAS threads would take cores from the encoders.
     with threadpool_limits(1, "blas"):

@@ -23,7 +23,9 @@ PUBLISH_SECONDS = (0.1, 30)
 PUBLISH_BYTES_PER_SECOND = 1_000_000
 """Larger models are published less often, within the bounds of PUBLISH_SECONDS."""
 CHECKPOINT_SECONDS = 60
-LESSON_BATCH = 128
+LESSON_BATCH = 256
+GATHER_SECONDS = 0.25
+"""Labels gather for this long between updates, since an update costs much the same for one as for fifty."""
 REREAD = (100, 2000)
 """The fewest and the most labels from which a prompted tier is rebuilt after its prompt has changed."""
 log = logging.getLogger(__name__)
@@ -37,8 +39,9 @@ def run_trainer(role: Role) -> None:
             if seat.held and term != seat.term:
                 term = seat.term
                 trainer.resume()
-            if seat.held and trainer.step():
+            if seat.held and (read := trainer.step()):
                 seat.commit(trainer.offset)
+                role.stop.wait(GATHER_SECONDS if read < LESSON_BATCH else 0)
         if seat.held and term == seat.term:
             trainer.checkpoint()
 
@@ -92,8 +95,8 @@ class _Trainer:
         self._outbox.flush()
         self._metrics.drift_alarms.labels(alarm.kind).inc()
 
-    def step(self) -> bool:
-        """Learn what has come, and publish if it is time. True if any labels came."""
+    def step(self) -> int:
+        """Learn what has come, and publish if it is time. Returns how many messages came."""
         messages, started, before = self._log.poll(0.05, LESSON_BATCH), time.monotonic(), self._training.lessons
         for alarm in self._training.learn(decoded(messages, Outcome)):
             if self.offset >= self._known_until:
@@ -116,7 +119,7 @@ class _Trainer:
             self._publish()
         if started >= self._checkpoint_at:
             self.checkpoint()
-        return bool(messages)
+        return len(messages)
 
     def _publish(self) -> None:
         self._version += 1

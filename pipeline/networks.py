@@ -13,6 +13,7 @@ from pipeline.tokens import MAX_CHARACTERS, MAX_TOKENS, length_sorted_batches, p
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 BATCH_TOKENS = 16_384 if DEVICE.type == "cuda" else 768
+MAX_PADDING = 1 if DEVICE.type == "cuda" else 0.2
 Ids = Sequence[Sequence[int]]
 
 transformers.logging.set_verbosity_error()
@@ -58,6 +59,6 @@ def mean_pool(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
 @torch.inference_mode()
 def in_batches(forward: Callable[[Ids], torch.Tensor], ids: Ids) -> Array:
     """`forward` over length-sorted batches, with the rows back in their first order."""
-    batches = list(length_sorted_batches(ids, BATCH_TOKENS))
+    batches = list(length_sorted_batches(ids, BATCH_TOKENS, MAX_PADDING))
     rows = torch.cat([forward([ids[row] for row in batch]).float().cpu() for batch in batches])
     return rows.numpy()[np.argsort(np.concatenate(batches))]

@@ -157,7 +157,7 @@ class ShadowSettings(Table):
 
 
 class TeacherSettings(Table):
-    kind: Literal["openai", "transformers", "python", "recorded"] = "openai"
+    kind: str = "openai"
     model: str = ""
     base_url: str = Field(default="https://api.openai.com/v1", pattern=r"^https?://[^/@\s]+(/\S*)?$")
     api_key_env: Variable | None = None

@@ -12,13 +12,17 @@ MAX_CHARACTERS = 12 * MAX_TOKENS
 """Cutting here first keeps a huge text from costing more than the tokens that are kept."""
 
 
-def length_sorted_batches(ids: Sequence[Sequence[int]], max_tokens: int) -> Iterator[list[int]]:
-    """Row numbers, in groups whose padded size is at most `max_tokens` (or one row)."""
+def length_sorted_batches(ids: Sequence[Sequence[int]], max_tokens: int, max_padding: float = 1) -> Iterator[list[int]]:
+    """Row numbers, longest first, in groups of at most `max_tokens` of which at most that share is padding."""
     batch: list[int] = []
-    for row in sorted(range(len(ids)), key=lambda row: len(ids[row])):
-        if batch and (len(batch) + 1) * len(ids[row]) > max_tokens:
+    width = tokens = 0
+    for row in sorted(range(len(ids)), key=lambda row: -len(ids[row])):
+        size, tokens = (len(batch) + 1) * width, tokens + len(ids[row])
+        if batch and (size > max_tokens or tokens < (1 - max_padding) * size):
             yield batch
             batch = []
+        if not batch:
+            width = tokens = len(ids[row])
         batch.append(row)
     if batch:
         yield batch

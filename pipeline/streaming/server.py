@@ -21,7 +21,7 @@ from pipeline.streaming.serving import Serving
 from pipeline.streaming.topics import Topics
 from pipeline.students import make_student
 
-BATCH_SECONDS = 0.1
+BATCH_SECONDS = 0.25
 """A chunk is cut into batches of about this much work. New models and labels come in between them."""
 SAMPLED = 64
 """Histograms get at most this many of a batch's answers."""

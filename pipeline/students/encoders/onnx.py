@@ -15,6 +15,7 @@ from pipeline.tokens import MAX_CHARACTERS, MAX_TOKENS, length_sorted_batches, p
 
 BATCH_TOKENS = 256
 """Small enough for a batch's activations to stay in a core's cache."""
+MAX_PADDING = 0.06
 
 
 class OnnxEncoder(Encoder):
@@ -33,6 +34,7 @@ class OnnxEncoder(Encoder):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.enable_mem_pattern = False  # Batches seldom have the same shape twice.
         with loading(self.tier.model):
             tokenizer = Tokenizer.from_file(str(model_file(self.tier.model, "tokenizer.json")))
             graph = with_row_scales(model_file(self.tier.model, self.tier.file))
@@ -52,5 +54,5 @@ class OnnxEncoder(Encoder):
             states = session.run(None, {name: feed[name] for name in wanted})[0]
             return (mask[:, None, :].astype(np.float32) @ states)[:, 0]
 
-        batches = list(length_sorted_batches(ids, BATCH_TOKENS))
+        batches = list(length_sorted_batches(ids, BATCH_TOKENS, MAX_PADDING))
         return unit_rows(np.concatenate(list(pool.map(pooled, batches))))[np.argsort(np.concatenate(batches))]

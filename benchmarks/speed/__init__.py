@@ -1,0 +1,1 @@
+"""Speed through real Kafka, side by side with the baselines."""

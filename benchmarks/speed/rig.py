@@ -1,0 +1,124 @@
+"""A running pipeline that is fed texts it has never seen, and timed."""
+
+import json
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from confluent_kafka import Producer
+
+from benchmarks.cluster import Cluster
+from benchmarks.harness import Bench
+from pipeline.records import Outcome, Prediction
+from pipeline.streaming.clients import encode
+from pipeline.streaming.follower import Follower, decoded
+from pipeline.streaming.models import ModelReader
+from producers.datasets import Row
+
+TEACHER = """\
+import json, pathlib
+ANSWERS = json.loads(pathlib.Path(__file__).with_name("answers.json").read_text())
+classify = lambda text: ANSWERS[text.rpartition(" ")[0]]
+"""
+BUDGET = {"share": 0.1, "calls": 3000}
+
+
+@dataclass
+class Pass:
+    events: int
+    seconds: float
+    cpu_seconds: float
+    broker_cpu_seconds: float
+
+    @property
+    def rate(self) -> float:
+        return self.events / self.seconds
+
+
+def _cpu(processes: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+class Rig(Cluster):
+    def prepare(self, rows: list[Row], **table: Any) -> None:
+        (self.folder / "answers.json").write_text(json.dumps({row.text: row.teacher for row in rows}))
+        (self.folder / "teacher.py").write_text(TEACHER)
+        teacher = {"kind": "python", "path": "teacher.py", "function": "classify"}
+        usual: dict[str, Any] = {"teacher": teacher, "budget": BUDGET, "student": {"shed_load": False}}
+        self.configure(**usual | table)
+        self._rows, self._made = rows, 0
+        self.predictions = Follower(self.task, self.topics.predictions)
+
+    def fresh(self, count: int) -> list[Row]:
+        """The data set's texts in turn, each made new by a number at its end."""
+        first, self._made, rows = self._made, self._made + count, self._rows
+        return [Row(str(i), f"{rows[i % len(rows)].text} {i // len(rows)}") for i in range(first, self._made)]
+
+    def burst(self, count: int) -> Pass:
+        """The events are written in one transaction, so the clock starts with all of them waiting."""
+        producer = Producer(
+            {
+                "bootstrap.servers": self.broker,
+                "transactional.id": self.name,
+                "transaction.timeout.ms": 900_000,
+                "queue.buffering.max.messages": 0,
+            }
+        )
+        producer.init_transactions(60)
+        producer.begin_transaction()
+        for row in self.fresh(count):
+            producer.produce(self.topics.events, encode({"id": row.id, "text": row.text}), row.id)
+        producer.flush()
+        roles = [psutil.Process(process.popen.pid) for process in self.processes if not process.killed]
+        broker = [child for child in psutil.Process().children() if child.name() == "java"]
+        goal, before, started = self.predictions.written() + count, (_cpu(roles), _cpu(broker)), time.perf_counter()
+        producer.commit_transaction(60)
+        self.until(lambda: self.predictions.written() >= goal, 1800)
+        return Pass(count, time.perf_counter() - started, _cpu(roles) - before[0], _cpu(broker) - before[1])
+
+    def agent_megabytes(self, field: str = "VmHWM") -> float:
+        """The peak resident memory or, with VmRSS, the present one. Linux only."""
+        status = Path(f"/proc/{self.processes[0].popen.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) / 1000
+
+    def paced(self, rate: float, seconds: float) -> tuple[list[float], list[float]]:
+        """Seconds from event to a reader of the student's answer, and from teacher label to an answer that uses it."""
+        rows, arrivals = self.fresh(int(rate * seconds)), list[tuple[float, Any]]()
+        events, labels, answers = (
+            Follower(self.task, topic).start(back=0)
+            for topic in (self.topics.events, self.topics.teacher_labels, self.topics.predictions)
+        )
+        threading.Thread(target=self.replay, args=(rows, rate), daemon=True).start()
+        deadline = time.time() + 10 * seconds
+        while len(arrivals) < len(rows) and time.time() < deadline:
+            arrivals += [(time.time(), message) for message in answers.poll(0.05)]
+        sent = {message.key(): message.timestamp()[1] / 1000 for message in events.catch_up()}
+        timed = [(at, m.key(), p) for at, m in arrivals for p in decoded([m], Prediction) if p.source == "student"]
+
+        manifests = [manifest for _, manifest, _ in ModelReader(self.task, self.topics.models).stored()]
+        learned = {manifest.version: manifest.labels_offset for manifest in manifests}
+        known = np.maximum.accumulate([learned.get(p.model_version, 0) for *_, p in timed])
+        lessons = [m for m in labels.catch_up() if decoded([m], Outcome)[0].label]
+        first_use = known.searchsorted([(message.offset() or 0) + 1 for message in lessons])
+        learning = [
+            timed[i][0] - m.timestamp()[1] / 1000 for i, m in zip(first_use, lessons, strict=True) if i < len(timed)
+        ]
+        return [at - sent[key] for at, key, _ in timed], learning
+
+
+@contextmanager
+def rig(bench: Bench, broker: str, data: str, rows: list[Row] | None = None, **table: Any) -> Iterator[Rig]:
+    (trial,) = bench.trials(data, "none", [0], [0])
+    with tempfile.TemporaryDirectory() as folder, Rig(broker, Path(folder), uuid.uuid4().hex) as running:
+        running.prepare(
+            rows or trial.stream().rows, instruction=trial.task.instruction, labels=trial.task.labels, **table
+        )
+        yield running
