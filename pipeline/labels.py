@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -14,9 +15,14 @@ Answer = str | Mapping[str, float]
 """What a teacher says: a label, or labels with their log-probabilities."""
 
 
+def folded(spelling: str) -> str:
+    """Without case, outer spaces, Unicode's variant forms, and the ".0" that spreadsheets give whole numbers."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", spelling).strip().casefold())
+
+
 @functools.lru_cache(maxsize=4096)
 def loose(spelling: str) -> str:
-    return re.sub(r"[\s_-]+", " ", spelling.casefold()).strip(" \"'`*.!?")
+    return re.sub(r"[\s_-]+", " ", folded(spelling)).strip(" \"'`*.!?")
 
 
 def top_answer(answer: Answer) -> str:

@@ -1,5 +1,6 @@
 """A file of corrections from people."""
 
+import re
 from pathlib import Path
 
 from pipeline.errors import UserError
@@ -21,5 +22,6 @@ def load_corrections(path: Path, labels: Labels, encoding: str) -> list[Feedback
                 raise ValueError("a correction needs an id or a text")
         except ValueError as error:
             raise UserError(f"{path}, {place}: {error}") from None
+        event_id = re.sub(r"^(\d+)\.0$", r"\1", event_id)  # As a spreadsheet saves a column of numbers with gaps.
         corrections.append(Feedback(labels.spell(label), event_id or None, text[:MAX_TEACHER_CHARACTERS] or None))
     return corrections

@@ -12,7 +12,7 @@ import msgspec
 from pipeline.arrays import Array
 from pipeline.errors import UserError
 from pipeline.hub import loading
-from pipeline.labels import Answer, Labels, top_answer
+from pipeline.labels import Answer, Labels, folded, top_answer
 from pipeline.task import Task, checked
 from producers.tables import cell_text, read_table
 
@@ -57,7 +57,7 @@ class Dataset:
         spellings = Counter(top_answer(row.teacher).strip() for row in self.rows if row.teacher)
         uses: dict[str, Counter[str]] = {}
         for spelling, count in spellings.items():
-            uses.setdefault(spelling.casefold().rstrip("."), Counter())[spelling] = count
+            uses.setdefault(folded(spelling).rstrip("."), Counter())[spelling] = count
         least = min(MIN_USES, len(self.rows) / (10 * max(len(uses), 1)))
         return [uses[key].most_common(1)[0][0] for key in sorted(uses) if key and uses[key].total() >= least]
 

@@ -10,6 +10,7 @@ from pyarrow import parquet
 
 from pipeline.errors import UserError
 from pipeline.labels import Labels
+from producers.corrections import load_corrections
 from producers.datasets import Columns, Row, load_dataset
 
 CLEAN = 'text,teacher,gold\n"Café, twice",billing,billing\n"It broke;\nbadly",bug,bug\n'
@@ -93,3 +94,23 @@ def test_cache_llm_folder(tmp_path):
     dataset = load_dataset(tmp_path)
     assert dataset.task().instruction == "Which way?"
     assert Labels(dataset.labels).probabilities(dataset.rows[0].teacher) == pytest.approx([0.25, 0.75])
+
+
+def test_variant_spellings_are_one_label(tmp_path):
+    lines = ["x,caf\u00e9,cafe\u0301", "x,cafe\u0301,\uff43af\u00e9", "x,1,1.0", "x,1.0,1"]
+    dataset = read(tmp_path, "text,teacher,gold\n" + "\n".join(lines))
+    labels = dataset.task().label_set
+    assert [row.gold for row in dataset.spelled_as(labels)] == ["caf\u00e9", "caf\u00e9", "1", "1"]
+    assert len(labels) == 2
+
+
+def test_corrections_file(tmp_path):
+    path, labels = tmp_path / "fixes.csv", Labels(["bug", "sales"])
+    path.write_text("id,text,label\n17.0,,BUG\n,A quote,sales\n")
+    assert [(c.id, c.text, c.label) for c in load_corrections(path, labels, "utf-8")] == [
+        ("17", None, "bug"),
+        (None, "A quote", "sales"),
+    ]
+    path.write_text("id,label\n17,bugs\n")
+    with pytest.raises(UserError, match=r"line 2.*did you mean 'bug'"):
+        load_corrections(path, labels, "utf-8")

@@ -1,5 +1,8 @@
 """The `driftcache` command."""
 
+import io
+import sys
+
 import click
 
 from pipeline.cli.check import check
@@ -36,3 +39,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="driftcache")
 def main() -> None:
     """Classify a Kafka topic with a small local student, and pay an LLM only for the events worth it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
