@@ -99,7 +99,7 @@ def write_section(page: str, name: str, text: str) -> None:
     click.echo(f"\n{text}\n")
     path = HERE.parent / "docs" / page
     section = re.compile(rf"(?<=<!-- {re.escape(name)} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    content, found = section.subn(lambda _: f"{text}\n", path.read_text(encoding="utf-8"))
+    content, found = section.subn(lambda _: f"{text}\n", path.read_text(encoding="utf-8"), count=1)
     if not found:
         raise click.ClickException(f"{path} has no section {name!r}")
     path.write_text(content, encoding="utf-8")

@@ -128,6 +128,8 @@ class Engine:
             tally.add(doubts * is_new, np.where(wanted == asked, np.where(is_new, chances, 1), 0), asked)
 
         answers = self._answers(ids, labels, 1 - doubts, guesses.tier, values)
+        for answer in answers if pace.calls_left < 1 else ():
+            answer.reason = records.BUDGET_EXHAUSTED
         for row in np.flatnonzero(guesses.hurried).tolist():
             answers[row].reason = records.OVERLOAD
         for row in np.flatnonzero(wanted | ~is_new).tolist():

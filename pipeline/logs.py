@@ -21,3 +21,5 @@ def configure_logs(task: str, role: str, level: str) -> None:
     logging.captureWarnings(True)
     for package in ("pipeline", "consumers", "producers"):
         logging.getLogger(package).setLevel(level)
+    # Faust names its loggers after the module of each subclass.
+    logging.getLogger("pipeline.streaming.chunks").setLevel(logging.root.level)

@@ -170,3 +170,21 @@ def test_model_larger_than_a_message_arrives_whole(pipeline):
     model = ModelReader(pipeline.task, topic).latest()
     assert model.manifest.version == 7
     assert np.array_equal(model.tensors["w"], weights)
+
+
+def test_overload_sheds_the_costly_tier_within_budget_and_ends(pipeline, tickets):
+    impatient = "from pipeline.streaming import overload as o; o.CALM_SECONDS, o.WORST_SECONDS = 0.3, 1"
+    pipeline.configure(preset="fast", budget={"calls": 200, "events": 10_000})
+    rows = numbered(tickets, 10_050)
+    pipeline.replay(rows[:10_000])
+    pipeline.start("teacher")
+    (agent,) = pipeline.start(
+        "agent", command=[sys.executable, "-c", f"{impatient}; from pipeline.cli.main import main; main()"]
+    )
+    shed = [answer for answer in pipeline.answered(rows[:10_000]).values() if answer["reason"] == "overload"]
+    assert len(shed) > 300
+    assert {answer["tier"] for answer in shed} == {"ngrams"}
+    assert Ledger(pipeline.task).spent("total") <= 200
+    pipeline.until(lambda: agent.metric("driftcache_overload_ratio") == 0)
+    pipeline.replay(rows[10_000:])
+    assert "overload" not in {pipeline.answered(rows)[row.id]["reason"] for row in rows[10_000:]}

@@ -40,3 +40,16 @@ def test_windows_are_utc_calendar_periods():
         "day": ("day 2028-02-15", pytest.approx(12.5 / 24)),
         "month": ("month 2028-02", pytest.approx((14 + 12.5 / 24) / 29)),
     }
+
+
+@pytest.mark.parametrize("budget", [Budget(share=0.1), Budget(calls=2000, events=20_000)])
+def test_reserve_is_there_after_an_alarm_and_is_paid_back(budget):
+    pacer, rng = Pacer(budget), np.random.default_rng(0)
+
+    def calls(events):
+        return sum(pacer.grant(rng.random(10) < pacer.pace(math.inf).rate, math.inf).sum() for _ in range(events // 10))
+
+    calls(6000)
+    pacer.release_reserve()
+    assert calls(400) > 1.5 * 40
+    assert calls(5000) < 500

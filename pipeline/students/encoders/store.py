@@ -10,6 +10,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from pipeline.arrays import Array
+from pipeline.errors import UserError
 from pipeline.students.encoders.base import Encoder
 
 
@@ -23,11 +24,14 @@ class StoredEncoder(Encoder):
     def __init__(self, encoder: Encoder) -> None:
         super().__init__(encoder.tier, encoder.task)
         self._encoder, self.prompted = encoder, encoder.prompted
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(cache_folder() / "features-1.sqlite", timeout=60, check_same_thread=False)
-        self._db.execute("PRAGMA journal_mode=WAL")
-        self._db.execute("PRAGMA synchronous=NORMAL")
-        self._db.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
+        try:
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(cache_folder() / "features-1.sqlite", timeout=60, check_same_thread=False)
+            self._db.execute("PRAGMA journal_mode=WAL")
+            self._db.execute("PRAGMA synchronous=NORMAL")
+            self._db.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, row BLOB)")
+        except (OSError, sqlite3.Error) as error:
+            raise UserError(f"cannot store features in {cache_folder()} ({error}); see --no-cache") from None
 
     @property
     def identity(self) -> str:
