@@ -8,8 +8,7 @@ import transformers
 from pipeline import networks
 from pipeline.errors import UserError
 from pipeline.networks import Ids
-
-_TEXT = "\x00text\x00"
+from pipeline.task import TEXT
 
 
 def telling_prefixes(labels: Ids) -> list[tuple[int, ...]]:
@@ -29,21 +28,22 @@ def telling_prefixes(labels: Ids) -> list[tuple[int, ...]]:
 
 
 class Prompted:
-    """A seq2seq or causal model, asked `before + text + after`.
+    """A seq2seq or causal model, asked a question in which the text stands at TEXT, or first.
 
     A label's score is the log-probability of the first tokens that tell it from the other labels.
     Labels of any length therefore work, and usually one decoder step scores them all.
     """
 
-    def __init__(self, model: str, labels: Sequence[str], before: str, after: str, dtype: torch.dtype):
+    def __init__(self, model: str, labels: Sequence[str], question: str, dtype: torch.dtype):
+        before, _, after = question.rpartition(TEXT)
         self.seq2seq = networks.is_seq2seq(model)
         kind = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModelForCausalLM
         self.tokenizer, self.network = networks.load(model, kind, dtype)
         chat = bool(self.tokenizer.chat_template)
         if chat:
-            turn = [{"role": "user", "content": before + _TEXT + after}]
+            turn = [{"role": "user", "content": before + TEXT + after}]
             framed = self.tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-            before, after = framed.split(_TEXT)
+            before, after = framed.split(TEXT)
         end = [self.tokenizer.eos_token_id]
         self._before = self._ids(before)
         self._after = self._ids(after) + (end if self.seq2seq else [])

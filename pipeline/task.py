@@ -36,6 +36,7 @@ from pipeline.settings import (
     suggestion,
 )
 
+TEXT = "\x00text\x00"
 MAX_LABELS = 500
 DEFAULT_COST = 2.0
 MAX_LISTED_LABELS = 20
@@ -141,7 +142,10 @@ class Task(Table):
         return [self.costly_labels.get(name, 1.0) for name in self.labels]
 
     def question(self) -> str:
-        """What follows an event's text in a student's prompt. It is kept short: every event pays for it."""
+        """A student's prompt. The text comes first, or at TEXT. It is kept short: every event pays for it."""
+        if all(len(name) == 1 and name.isalpha() for name in self.labels):
+            # Letters name choices that the text itself lists, and the answer is best asked for right after those.
+            return f"{self.instruction[:MAX_STUDENT_INSTRUCTION]}\n\n{TEXT}\nAnswer:"
         names = [name.replace("_", " ") for name in self.labels]
         options = f"\nOptions: {', '.join(names)}" if len(names) <= MAX_LISTED_LABELS else ""
         return f"\n\n{self.instruction[:MAX_STUDENT_INSTRUCTION]}{options}"

@@ -113,7 +113,7 @@ def ablation(bench: Bench) -> str:
     streams = [("isear", "label"), ("isear", "none"), ("fever", "label"), ("fever", "none"), ("banking77", "none")]
     groups: dict[Any, Any] = {}
     for data, shift in streams:
-        quick: dict[str, Any] = {"budgets": [600 if data == "banking77" else 2000], "seeds": (0, 1)}
+        quick: dict[str, Any] = {"budgets": [600 if data == "banking77" else 2000], "seeds": (0,)}
         whole = groups["nothing", data, shift] = bench.trials(data, shift, **quick)
         groups |= {(name, data, shift): bench.trials(data, shift, **quick, **given) for name, given in settings.items()}
         groups |= {(name, data, shift): Probe.of(whole, patches=(patch,)) for name, patch in patches.items()}

@@ -8,7 +8,7 @@ from pipeline.policies.pacing import Pace
 
 AUDIT_SHARE = 0.08
 """Of the budget."""
-SURGE_DOUBT = 0.3
+SURGE_DOUBT = 0.4
 """In a surge, a typical text with less doubt than this is not worth a call, which is saved for the next change."""
 
 

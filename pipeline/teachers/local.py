@@ -16,7 +16,7 @@ class LocalTeacher(Teacher):
         self.require("model")
         options = "".join(f"\n- {text}" for text in task.label_texts())
         question = f"\n\n{task.instruction}\nOptions:{options}\nAnswer:"
-        self._model = Prompted(self.settings.model, self.labels.names, "", question, networks.quick_dtype())
+        self._model = Prompted(self.settings.model, self.labels.names, question, networks.quick_dtype())
         self._model.require_distinct_labels()
         self._one_at_a_time = threading.Lock()
 

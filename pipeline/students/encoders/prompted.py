@@ -26,7 +26,7 @@ class PromptedEncoder(Encoder):
 
         if not networks.is_seq2seq(self.tier.model):
             raise UserError(f"a prompted tier needs a seq2seq model, and {self.tier.model!r} is not one")
-        return Prompted(self.tier.model, list(self.task.labels), "", self.task.question(), networks.quick_dtype())
+        return Prompted(self.tier.model, list(self.task.labels), self.task.question(), networks.quick_dtype())
 
     def encode(self, texts: Sequence[str]) -> Array:
         from pipeline import networks

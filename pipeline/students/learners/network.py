@@ -31,7 +31,7 @@ class Network(Learner):
         self._prompted = None
         if networks.is_seq2seq(tier.model):
             question = task.question() if tier.prompt else ""
-            self._prompted = Prompted(tier.model, list(task.labels), "", question, torch.float32)
+            self._prompted = Prompted(tier.model, list(task.labels), question, torch.float32)
             self._prompted.require_distinct_labels()
             self._tokenizer, self.network = self._prompted.tokenizer, self._prompted.network
         else:
