@@ -71,7 +71,7 @@ def real_bert(bench: Bench, frozen: bool) -> str:
     """The preset as it is: logistic regression, then BERT-base, deferring above 0.5."""
     data = "emotions gpt35"
     settings: dict[str, Any] = {"preset": "online-cascade", "limit": half(bench, data)}
-    cases = {0.0018: 1500, 0.0012: 2700}
+    cases = {0.0018: 1500}
     runs = bench.run(
         {mu: bench.trials(data, "none", [n], [0], student={"mu": mu}, **settings) for mu, n in cases.items()}
     )

@@ -16,7 +16,7 @@ def _python() -> Path:
     python, installed = ENVIRONMENT / "bin" / "python", ENVIRONMENT / RELEASE
     if not installed.exists():
         subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", RELEASE], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", RELEASE, "tokenizers<1"], check=True)
         installed.touch()
     return python
 
