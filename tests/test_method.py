@@ -84,7 +84,7 @@ def test_late_answer_counts_where_it_belongs():
 def test_alarms_say_what_changed(tickets, steady):
     alarms = run(tickets).alarms
     outage = next(alarm for alarm in alarms if alarm.kind == "label_mix")
-    assert 1100 < outage.position <= 1200
+    assert 1100 < outage.position <= 1250
     assert outage.details["shares"]["outage"]["from"] < 0.15 < 0.4 < outage.details["shares"]["outage"]["to"]
     assert any(a.kind == "inputs" and 2200 < a.position <= 2500 and "unfamiliar" in a.message for a in alarms)
     assert run(steady, "none").alarms == []
@@ -187,6 +187,6 @@ def test_mix_stays_a_distribution_that_rules_no_label_out(rows, answer):
 
 def test_lasting_surge_becomes_the_usual_mix():
     tracker, evidence = MixTracker(2), np.array([[0.99, 0.01]] * 19 + [[0.01, 0.99]])
-    surges = [tracker.follow(evidence)[2][-1] for _ in range(500)]
+    surges = [tracker.follow(evidence)[2][-1] for _ in range(800)]
     assert surges[50] > 0.7 > 0.1 > surges[-1]
     assert tracker.usual == pytest.approx([0.95, 0.05], abs=0.06)

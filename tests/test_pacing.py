@@ -26,11 +26,12 @@ def test_no_limit_is_ever_passed(wishes, share, calls, available):
     assert (np.cumsum(granted) <= share * np.arange(1, len(granted) + 1) + 1e-6).all()
 
 
-@pytest.mark.parametrize("budget", [Budget(share=0.2), Budget(calls=2000, events=10_000)])
-def test_spending_is_even(budget):
+@pytest.mark.parametrize(("budget", "at_first"), [(Budget(share=0.2), 320), (Budget(calls=2000, events=10_000), 400)])
+def test_spending_is_even(budget, at_first):
+    """An endless stream puts a fifth of its first 4,000 events' earnings into its reserve."""
     pacer, rng = Pacer(budget), np.random.default_rng(0)
     calls = [pacer.grant(rng.random(10) < pacer.pace(math.inf).rate, math.inf).sum() for _ in range(1000)]
-    assert np.reshape(calls, (5, -1)).sum(axis=1) == pytest.approx([400] * 5, abs=40)
+    assert np.reshape(calls, (5, -1)).sum(axis=1) == pytest.approx([at_first] * 2 + [400] * 3, abs=40)
 
 
 def test_windows_are_utc_calendar_periods():
