@@ -142,7 +142,10 @@ def test_adapter_serves_only_if_it_beats_the_serving_model(rate, adopted, ticket
     adapter = {"kind": "lora", "model": SMALL_ENCODER} | QUICK | {"learning_rate": rate, "epochs": 3}
     student = make_student(ticket_task(student={"kind": "tuned", "tiers": [NGRAMS, adapter]}))
     student.may_train_in_background = True
-    student.learn(lessons_of(tickets[:200]))
+    student.learn(lessons_of(tickets[:100]))
+    if not adopted:
+        student.refresh(100)  # The serving model is competent, and the adapter learns nothing.
+    student.learn(lessons_of(tickets[100:200]))
     assert student.refresh(200)
     student.learn(lessons_of(tickets[200:210]))
     assert student.refresh(210), "the heads go on while the adapter is fitted"
