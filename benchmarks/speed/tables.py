@@ -42,6 +42,7 @@ class Speed:
     bench: Bench
     broker: str
     seconds: float
+    texts: tuple[str, ...]
 
     @functools.cache  # noqa: B019
     def result(self, data: str, preset: str) -> Result:
@@ -67,7 +68,7 @@ class Speed:
             "start-up s",
         ]
         rows: list[list[object]] = [[*header]]
-        for data, kind in TEXTS.items():
+        for data, kind in ((name, TEXTS[name]) for name in self.texts):
             for preset in PRESETS:
                 r = self.result(data, preset)
                 rates = [f"{r.small.rate:,.0f}", f"{r.large.events:,}", f"{r.large.rate:,.0f}"]
