@@ -14,15 +14,18 @@ log = logging.getLogger(__name__)
 class Seat:
     """Whoever the consumer group gives partition 0 of `topic` holds the seat."""
 
-    def __init__(self, role: Role, name: str, topic: str) -> None:
+    def __init__(self, role: Role, name: str, topic: str, reads: bool = True) -> None:
         self.held = False
         self.term = 0
         """Goes up each time the seat is taken. State from an earlier term may be out of date."""
-        self._role, self._topic = role, topic
+        self._role, self._topic, self._reads = role, topic, reads
         self._consumer = make_consumer(role.task, group(role.task, name))
         self._consumer.subscribe([topic], on_assign=self._assigned, on_revoke=self._left, on_lost=self._left)
 
-    def _assigned(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if not self._reads:
+            consumer.assign(partitions)
+            consumer.pause(partitions)
         self.held = any(partition.partition == 0 for partition in partitions)
         self.term += self.held
         log.info("active" if self.held else "standing by")

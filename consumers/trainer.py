@@ -19,9 +19,8 @@ from pipeline.students import make_student
 from pipeline.training import Training
 from producers.datasets import load_examples
 
-PUBLISH_SECONDS = (0.1, 30)
-PUBLISH_BYTES_PER_SECOND = 1_000_000
-"""Larger models are published less often, within the bounds of PUBLISH_SECONDS."""
+PUBLISH_BYTES_PER_SECOND, LONGEST_PUBLISH_SECONDS = 1_000_000, 30
+"""Larger models are published less often."""
 CHECKPOINT_SECONDS = 60
 LESSON_BATCH = 256
 GATHER_SECONDS = 0.25
@@ -33,7 +32,7 @@ log = logging.getLogger(__name__)
 
 def run_trainer(role: Role) -> None:
     trainer, term = _Trainer(role), 0
-    with closing(Seat(role, "trainer", Topics.of(role.task).teacher_labels)) as seat:
+    with closing(Seat(role, "trainer", Topics.of(role.task).teacher_labels, reads=False)) as seat:
         while not role.stop.is_set():
             seat.poll(0 if seat.held else 0.2)
             if seat.held and term != seat.term:
@@ -126,8 +125,7 @@ class _Trainer:
         period = int(time.time() // KEEP_SECONDS)
         slot = f"{KEPT_SLOT}{period % KEPT_MODELS}" if period != self._kept_period else str(self._version % 2)
         size = self._send(self._topics.models, self._student.export(), self._version, slot)
-        soonest, latest = PUBLISH_SECONDS
-        self._publish_at = time.monotonic() + min(max(size / PUBLISH_BYTES_PER_SECOND, soonest), latest)
+        self._publish_at = time.monotonic() + min(size / PUBLISH_BYTES_PER_SECOND, LONGEST_PUBLISH_SECONDS)
         self._unpublished, self._kept_period = False, period
         self._metrics.model_version.set(self._version)
         while self._waiting_since:

@@ -1,9 +1,8 @@
 """The serving half of the method: student, label mix, policy and pacing. It knows no broker and no clock."""
 
-import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from pipeline import records
 from pipeline.arrays import TINY, Array, normalise
 from pipeline.bounded import Recent
+from pipeline.decisions import Choices, Decisions, Recorder
 from pipeline.drift.agreement import Tally
 from pipeline.drift.calibration import Calibration
 from pipeline.drift.mix import MixTracker
@@ -19,7 +19,7 @@ from pipeline.policies import make_policy
 from pipeline.policies.base import View
 from pipeline.policies.pacing import Pacer
 from pipeline.policies.promise import Promise
-from pipeline.records import Alarm, Outcome, Prediction, Request
+from pipeline.records import Alarm, Outcome, Prediction
 from pipeline.relabelling import Relabelling
 from pipeline.repeats import Repeats
 from pipeline.settings import Budget
@@ -30,15 +30,6 @@ STRIDE = 16
 """The pace and the detectors are brought up to date every so many events, or eight times a batch."""
 MAX_PENDING = 5000
 RECENT_EVENTS, PROMISE_EVENTS = 2000, 50_000
-
-
-@dataclass
-class Decisions:
-    """Each event of a batch is in exactly one of `predictions` and `requests`."""
-
-    predictions: list[Prediction] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
-    alarms: list[Alarm] = field(default_factory=list)
 
 
 @dataclass
@@ -78,6 +69,7 @@ class Engine:
         self.promise = None if task.agreement is None else Promise(task.agreement, self._overall)
         self._drift, self._costs, self._calibration = task.drift_settings, task.costs(), Calibration(len(self.labels))
         self._tracking = self._drift.track_mix or self._drift.alarms
+        self._recorder = Recorder(self.labels, student.tier_names)
         self._rng = np.random.default_rng(task.seed)
         self._pending: Recent[str, _Pending] = Recent(MAX_PENDING)
         self._hurry()
@@ -94,7 +86,9 @@ class Engine:
         stride = max(STRIDE, len(ids) // 8)
         for start in range(0, len(ids), stride):
             rows = slice(start, start + stride)
-            self._stride(ids[rows], texts[rows], guesses[rows], available - len(decisions.requests), decisions)
+            some = ids[rows], texts[rows], guesses[rows]
+            choices = self._choose(*some, available - len(decisions.requests))
+            self._recorder.write(*some, choices, self.model_version, decisions)
             if self._drift.alarms and (alarm := self.watch.update(texts[rows], self.pacer.seen)):
                 alarm.event_id = ids[rows][-1]
                 decisions.alarms.append(alarm)
@@ -108,7 +102,8 @@ class Engine:
             return _Beliefs(stride, evidence, np.ones_like(evidence), probabilities, np.zeros(len(evidence)))
         return _Beliefs(stride, evidence, mixes * self.tracker.bias, normalise(evidence * mixes), surges)
 
-    def _stride(self, ids: Sequence[str], texts: Sequence[str], guesses: Guesses, left: float, out: Decisions) -> None:
+    def _choose(self, ids: Sequence[str], texts: Sequence[str], guesses: Guesses, left: float) -> Choices:
+        """Label one stride, and settle which of its events go to the teacher."""
         position, pace, beliefs = self.pacer.seen, self.pacer.pace(left), self._believe(guesses.probabilities)
         labels = (beliefs.probabilities * self._costs).argmax(axis=1)
         raw_doubts = 1 - beliefs.probabilities[np.arange(len(ids)), labels]
@@ -126,36 +121,24 @@ class Engine:
         self.policy.asked(asked)
         for tally in (self.recent, self._overall):
             tally.add(doubts * is_new, np.where(wanted == asked, np.where(is_new, chances, 1), 0), asked)
-
-        answers = self._answers(ids, labels, 1 - doubts, guesses.tier, values)
-        for answer in answers if pace.calls_left < 1 else ():
-            answer.reason = records.BUDGET_EXHAUSTED
-        for row in np.flatnonzero(guesses.hurried).tolist():
-            answers[row].reason = records.OVERLOAD
-        for row in np.flatnonzero(wanted | ~is_new).tolist():
-            answer = answers[row]
-            if repeat := known[row]:
-                answers[row] = answer.overruled(*repeat)
-            elif asked[row]:
-                self._pending[answer.id] = _Pending(
-                    beliefs.stride, beliefs.evidence[row].copy(), raw_doubts[row], labels[row]
-                )
-                guess, mix = (self.labels.named(normalise(a[row])) for a in (beliefs.probabilities, beliefs.offsets))
-                chance, surge = float(chances[row]), float(beliefs.surge[row])
-                out.requests.append(Request(texts[row], answer, guess, mix, chance, position + row + 1, surge))
-            else:
-                answer.reason = records.BUDGET_EXHAUSTED
-        out.predictions += itertools.compress(answers, (~asked).tolist())
-
-    def _answers(
-        self, ids: Sequence[str], labels: Array, confidences: Array, tiers: Array, values: Array
-    ) -> list[Prediction]:
-        names, tier_names, version = self.labels.names, self.student.tier_names, self.model_version
-        columns = (labels.tolist(), confidences.round(4).tolist(), tiers.tolist(), values.round(4).tolist())
-        return [
-            Prediction(key, names[label], confidence, "student", records.NOT_SELECTED, version, tier_names[tier], value)
-            for key, label, confidence, tier, value in zip(ids, *columns, strict=True)
-        ]
+        for row in np.flatnonzero(asked).tolist():
+            self._pending[ids[row]] = _Pending(
+                beliefs.stride, beliefs.evidence[row].copy(), raw_doubts[row], labels[row]
+            )
+        denied = (wanted & ~asked) | (pace.calls_left < 1)
+        return Choices(
+            position,
+            beliefs.probabilities,
+            beliefs.offsets,
+            beliefs.surge,
+            labels,
+            doubts,
+            values,
+            chances,
+            asked,
+            denied,
+            known,
+        )
 
     def observe(self, outcomes: Sequence[Outcome]) -> None:
         """Hear how requests ended. They may come late, twice, or from other agents."""

@@ -1,8 +1,10 @@
 """Model files, from a folder or the Hugging Face hub."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pipeline.errors import UserError
 
@@ -25,3 +27,25 @@ def model_file(model: str, filename: str) -> Path:
 
     cached = try_to_load_from_cache(model, filename)
     return Path(cached if isinstance(cached, str) else hf_hub_download(model, filename))
+
+
+def has_files(model: str, *filenames: str) -> bool:
+    from huggingface_hub.errors import EntryNotFoundError
+
+    with loading(model):
+        try:
+            return all(model_file(model, filename).exists() for filename in filenames)
+        except EntryNotFoundError:
+            return False
+
+
+def config_of(model: str) -> dict[str, Any]:
+    with loading(model):
+        return json.loads(model_file(model, "config.json").read_bytes())
+
+
+def load_tokenizer(model: str) -> Any:
+    from tokenizers import Tokenizer
+
+    with loading(model):
+        return Tokenizer.from_file(str(model_file(model, "tokenizer.json")))

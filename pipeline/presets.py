@@ -5,7 +5,7 @@ from typing import Any
 Preset = dict[str, dict[str, Any]]
 
 NGRAMS = {"kind": "ngrams"}
-MINILM = {"kind": "onnx", "model": "Xenova/all-MiniLM-L6-v2"}
+MINILM = {"kind": "encoder", "model": "sentence-transformers/all-MiniLM-L6-v2"}
 MPNET = {"kind": "encoder", "model": "sentence-transformers/all-mpnet-base-v2"}
 FLAN = {"kind": "prompted", "model": "google/flan-t5-base"}
 T5 = "google-t5/t5-base"

@@ -6,9 +6,10 @@ import torch
 import transformers
 
 from pipeline import networks
+from pipeline.arrays import Array
 from pipeline.errors import UserError
-from pipeline.networks import Ids
 from pipeline.task import TEXT
+from pipeline.tokens import Ids, Prompt
 
 
 def telling_prefixes(labels: Ids) -> list[tuple[int, ...]]:
@@ -35,33 +36,38 @@ class Prompted:
     """
 
     def __init__(self, model: str, labels: Sequence[str], question: str, dtype: torch.dtype):
-        before, _, after = question.rpartition(TEXT)
         self.seq2seq = networks.is_seq2seq(model)
         kind = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModelForCausalLM
-        self.tokenizer, self.network = networks.load(model, kind, dtype)
-        chat = bool(self.tokenizer.chat_template)
-        if chat:
-            turn = [{"role": "user", "content": before + TEXT + after}]
-            framed = self.tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-            before, after = framed.split(TEXT)
-        end = [self.tokenizer.eos_token_id]
-        self._before = self._ids(before)
-        self._after = self._ids(after) + (end if self.seq2seq else [])
+        tokenizer, self.network = networks.load(model, kind, dtype)
+        if chat := bool(tokenizer.chat_template):
+            turn = [{"role": "user", "content": question if TEXT in question else TEXT + question}]
+            question = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+        end = [tokenizer.eos_token_id]
+        self.prompts = Prompt(tokenizer.backend_tokenizer, question, end if self.seq2seq else [])
         space = "" if chat or self.seq2seq else " "
-        self.prefixes = telling_prefixes([self._ids(space + name.replace("_", " ")) + end for name in labels])
+        self.prefixes = telling_prefixes([self.prompts.ids(space + name.replace("_", " ")) + end for name in labels])
         self._stems = sorted({prefix[:-1] for prefix in self.prefixes})
 
     def require_distinct_labels(self) -> None:
         if len(set(self.prefixes)) < len(self.prefixes):
             raise UserError("this model's tokenizer cannot tell some labels apart; use a multilingual model")
 
-    def _ids(self, text: str) -> list[int]:
-        return self.tokenizer(text, add_special_tokens=False)["input_ids"]
+    def first_states(self, prompts: Ids) -> Array:
+        """What a seq2seq model would choose its first token from."""
 
-    def prompts(self, texts: Sequence[str]) -> list[list[int]]:
-        """Only the event's text is ever cut, and it cannot spell one of the model's control tokens."""
-        bodies = networks.tokenise(self.tokenizer, texts, add_special_tokens=False, split_special_tokens=True)
-        return [self._before + body + self._after for body in bodies]
+        def first_state(some: Ids) -> torch.Tensor:
+            batch = networks.inputs(some)
+            return self.network.get_decoder()(
+                input_ids=self._decoder_start(len(some)),
+                encoder_hidden_states=self.network.get_encoder()(**batch).last_hidden_state,
+                encoder_attention_mask=batch["attention_mask"],
+                use_cache=False,
+            ).last_hidden_state[:, 0]
+
+        return networks.run(first_state, prompts)
+
+    def output_vectors(self, tokens: list[int]) -> Array:
+        return self.network.get_output_embeddings().weight[tokens].detach().float().cpu().numpy()
 
     def label_scores(self, prompts: Ids) -> torch.Tensor:
         """Log-probabilities, one row a prompt and one column a label. Gradients flow through them."""
@@ -69,7 +75,7 @@ class Prompted:
         columns = [steps[prefix[:-1]][:, range(len(prefix)), prefix].sum(dim=1) for prefix in self.prefixes]
         return torch.stack(columns, dim=1)
 
-    def decoder_start(self, rows: int, stem: Sequence[int] = ()) -> torch.Tensor:
+    def _decoder_start(self, rows: int, stem: Sequence[int] = ()) -> torch.Tensor:
         start = [self.network.config.decoder_start_token_id, *stem]
         return torch.tensor([start] * rows, device=networks.DEVICE)
 
@@ -79,7 +85,7 @@ class Prompted:
             return [torch.cat([self._causal(prompt, stem) for prompt in prompts]) for stem in self._stems]
         batch = networks.inputs(prompts)
         shared = {"encoder_outputs": self.network.get_encoder()(**batch), "use_cache": False}
-        starts = [self.decoder_start(len(prompts), stem) for stem in self._stems]
+        starts = [self._decoder_start(len(prompts), stem) for stem in self._stems]
         outputs = [
             self.network(decoder_input_ids=start, attention_mask=batch["attention_mask"], **shared) for start in starts
         ]

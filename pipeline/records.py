@@ -67,6 +67,8 @@ class Request(msgspec.Struct):
     """Asked only because of shadow mode. Nothing learns from the answer."""
     event_time: float = 0.0
     asked_at: float = 0.0
+    features: dict[str, bytes] = {}
+    """What the agent's encoders made of the text, so that the trainer need not encode it again."""
     format: Literal[1] = 1
 
 

@@ -105,7 +105,7 @@ def _by_period(*caps: float | None) -> dict[str, float]:
 class TierSettings(Table):
     kind: str
     model: str = ""
-    file: str = "onnx/model_quantized.onnx"
+    quantise: bool = True
     # The rest is for tiers that are trained by gradient descent.
     prompt: bool = False
     learning_rate: PositiveFloat | None = None
@@ -144,7 +144,7 @@ class PolicySettings(Table):
     warm_up: NonNegativeInt = 0
     spend_leftover: bool = False
     reuse_answers: bool = True
-    encoder: TierSettings = TierSettings(kind="onnx", model="Xenova/all-MiniLM-L6-v2")
+    encoder: TierSettings = TierSettings(kind="encoder", model="sentence-transformers/all-MiniLM-L6-v2")
 
 
 class DriftSettings(Table):

@@ -1,7 +1,7 @@
 """The learning half of the method. A simulation runs it beside the engine, and Kafka in the trainer."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Training:
             self._teach(Lessons(list(texts), np.array(targets), normalise(np.ones((len(texts), len(self._labels))))))
             self.student.refresh(0)
 
-    def lessons_of(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], Lessons]:
+    def lessons_of(self, outcomes: Iterable[Outcome]) -> tuple[list[Outcome], Lessons]:
         """What was paid for teaches, and so does a correction: several times over, so that it outranks the teacher."""
         taught = []
         for outcome in outcomes:
@@ -55,6 +55,7 @@ class Training:
             normalise(np.reshape([vector(outcome.request.mix) for outcome in taught], shape) + 1e-5),
             # Corrections are picked for being wrong, so like a surge they say nothing of what a tier is worth.
             np.array([1 if outcome.reason == CORRECTED else outcome.request.surge for outcome in taught]),
+            [outcome.request.features for outcome in taught],
         )
 
     def learn(self, outcomes: Sequence[Outcome]) -> list[Alarm]:

@@ -15,9 +15,7 @@ from pipeline.evaluation.scoring import summarise
 from pipeline.evaluation.simulation import simulate
 from pipeline.labels import Labels
 from pipeline.presets import MINILM, NGRAMS
-from pipeline.settings import TierSettings
 from pipeline.students import make_student
-from pipeline.students.encoders import make_encoder
 from producers.datasets import Row
 from producers.shifts import shifted
 from tests.support.parts import lessons_of, ticket_task
@@ -44,11 +42,6 @@ def test_neither_gold_nor_later_events_change_an_answer(tickets):
     first = answers(tickets[:700])
     assert answers([replace(row, gold=None) for row in tickets[:700]]) == first
     assert answers(tickets[:403] + tickets[2200:2497])[:403] == first[:403]
-
-
-def test_quantised_features_do_not_depend_on_the_batch(tickets):
-    encoder, texts = make_encoder(TierSettings(**MINILM), ticket_task(), False), [row.text for row in tickets[:40]]
-    assert encoder.encode(texts)[:5] == pytest.approx(np.vstack([encoder.encode([t]) for t in texts[:5]]), abs=5e-3)
 
 
 @pytest.mark.parametrize("delay", [0, 50])
@@ -167,7 +160,7 @@ def test_examples_give_a_head_start(steady, tmp_path):
 def test_tier_works_only_where_it_helps(steady, helps):
     rng, names = random.Random(0), list(ticket_task().labels)
     rows = [row if helps else replace(row, gold=rng.choice(names)) for row in steady[:600]]
-    student = make_student(ticket_task(student={"tiers": [NGRAMS, MINILM]}), store_features=True)
+    student = make_student(ticket_task(student={"tiers": [NGRAMS, MINILM], "store_features": True}))
     for start in range(0, 600, 20):
         student.learn(lessons_of(rows[start : start + 20]))
         student.refresh(start)

@@ -119,7 +119,7 @@ def test_window_forgets_old_labels(tickets):
 
 def test_lora_is_rank_16_at_a_quarter_on_q_k_v_o_and_scores_long_labels():
     task = ticket_task(labels=["card arrival", "card linking", "card"])
-    lora = make_learner(TierSettings(kind="lora", model="google-t5/t5-small"), task, False)
+    lora = make_learner(TierSettings(kind="lora", model="google-t5/t5-small"), task)
     assert {name.split(".")[-4] for name in lora.trainable} == set("qkvo")
     query = lora.network.encoder.block[0].layer[0].SelfAttention.q
     assert (query.r["default"], query.scaling["default"]) == (16, 0.25)

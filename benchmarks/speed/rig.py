@@ -5,11 +5,11 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -26,9 +26,25 @@ from producers.datasets import Row
 TEACHER = """\
 import json, pathlib
 ANSWERS = json.loads(pathlib.Path(__file__).with_name("answers.json").read_text())
-classify = lambda text: ANSWERS[text.rpartition(" ")[0]]
+classify = lambda text: ANSWERS[text if text in ANSWERS else text.rpartition(" ")[0]]
 """
 BUDGET = {"share": 0.1, "calls": 3000}
+SMALL = 1000
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+class Waits(NamedTuple):
+    """In seconds."""
+
+    answers: list[float]
+    """From an event to a reader of the student's answer."""
+    lessons: list[float]
+    """From a teacher's label to the first answer of a model that has learned it."""
 
 
 @dataclass
@@ -54,13 +70,16 @@ class Rig(Cluster):
         teacher = {"kind": "python", "path": "teacher.py", "function": "classify"}
         usual: dict[str, Any] = {"teacher": teacher, "budget": BUDGET, "student": {"shed_load": False}}
         self.configure(**usual | table)
-        self._rows, self._made = rows, 0
+        self.rows, self._made = rows, 0
         self.predictions = Follower(self.task, self.topics.predictions)
 
     def fresh(self, count: int) -> list[Row]:
-        """The data set's texts in turn, each made new by a number at its end."""
-        first, self._made, rows = self._made, self._made + count, self._rows
-        return [Row(str(i), f"{rows[i % len(rows)].text} {i // len(rows)}") for i in range(first, self._made)]
+        """The data set's texts in turn. From the second round on, a number at the end makes each new."""
+        first, self._made, rows = self._made, self._made + count, self.rows
+        return [
+            Row(str(i), rows[i % len(rows)].text + f" {i // len(rows)}" * (i >= len(rows)))
+            for i in range(first, self._made)
+        ]
 
     def burst(self, count: int) -> Pass:
         """The events are written in one transaction, so the clock starts with all of them waiting."""
@@ -89,8 +108,7 @@ class Rig(Cluster):
         status = Path(f"/proc/{self.processes[0].popen.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) / 1000
 
-    def paced(self, rate: float, seconds: float) -> tuple[list[float], list[float]]:
-        """Seconds from event to a reader of the student's answer, and from teacher label to an answer that uses it."""
+    def paced(self, rate: float, seconds: float) -> Waits:
         rows, arrivals = self.fresh(int(rate * seconds)), list[tuple[float, Any]]()
         events, labels, answers = (
             Follower(self.task, topic).start(back=0)
@@ -111,14 +129,23 @@ class Rig(Cluster):
         learning = [
             timed[i][0] - m.timestamp()[1] / 1000 for i, m in zip(first_use, lessons, strict=True) if i < len(timed)
         ]
-        return [at - sent[key] for at, key, _ in timed], learning
+        return Waits([at - sent[key] for at, key, _ in timed], learning)
 
 
-@contextmanager
-def rig(bench: Bench, broker: str, data: str, rows: list[Row] | None = None, **table: Any) -> Iterator[Rig]:
-    (trial,) = bench.trials(data, "none", [0], [0])
-    with tempfile.TemporaryDirectory() as folder, Rig(broker, Path(folder), uuid.uuid4().hex) as running:
-        running.prepare(
-            rows or trial.stream().rows, instruction=trial.task.instruction, labels=trial.task.labels, **table
-        )
-        yield running
+@dataclass
+class Lab:
+    bench: Bench
+    broker: str
+    seconds: float
+
+    def texts(self, count: int) -> list[str]:
+        (trial,) = self.bench.trials("isear", "none", [0], [0])
+        return [row.text for row in trial.stream().rows[:count]]
+
+    @contextmanager
+    def rig(self, data: str, rows: list[Row] | None = None, **table: Any) -> Iterator[Rig]:
+        (trial,) = self.bench.trials(data, "none", [0], [0])
+        task = {"instruction": trial.task.instruction, "labels": trial.task.labels}
+        with tempfile.TemporaryDirectory() as folder, Rig(self.broker, Path(folder), uuid.uuid4().hex) as running:
+            running.prepare(rows or trial.stream().rows, **task | table)
+            yield running

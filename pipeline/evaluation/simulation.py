@@ -25,7 +25,9 @@ def simulate(
 ) -> Run:
     """The engine gets ids and texts only. A batch's labels reach it `delay` events after the batch ends."""
     task = task.but(budget=task.budget.over(len(rows)))
-    student, teacher = make_student(task, store_features), RecordedTeacher(task, rows)
+    if store_features:
+        task = task.but(student=task.student.but(store_features=True))
+    student, teacher = make_student(task), RecordedTeacher(task, rows)
     engine, training = Engine(task, student), Training(task, student)
     training.start_from(load_examples(task))
     engine.model_version = int(training.lessons > 0)

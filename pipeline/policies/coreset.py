@@ -19,7 +19,7 @@ class Coreset(ValuePolicy):
 
     def __init__(self, task: Task, student: Student) -> None:
         super().__init__(task, student)
-        self._encoder = make_encoder(self.settings.encoder, task, student.store_features)
+        self._encoder = make_encoder(self.settings.encoder, task)
         if self._encoder.sparse:
             raise UserError("the coreset policy needs a dense encoder under [policy]")
         self._last = self._encoder.encode(["probe"])

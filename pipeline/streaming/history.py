@@ -1,5 +1,6 @@
 """What the topics remember of the teacher, for a process that has just started."""
 
+from collections.abc import Iterator
 from contextlib import closing
 
 from pipeline.records import CORRECTED, Alarm, Outcome
@@ -11,9 +12,10 @@ from pipeline.task import Task
 RECALLED = 20_000
 
 
-def recent_outcomes(task: Task, count: int) -> list[Outcome]:
+def recent_outcomes(task: Task, count: int) -> Iterator[Outcome]:
     with closing(Follower(task, Topics.of(task).teacher_labels)) as log:
-        return decoded(log.start(back=count).catch_up(), Outcome)
+        for message in log.start(back=count).catch_up():
+            yield from decoded([message], Outcome)
 
 
 def recent_alarms(task: Task, count: int) -> list[tuple[float, Alarm]]:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from aiokafka import ConsumerRecord
 
-from pipeline.engine import STRIDE, Decisions, Engine
+from pipeline.decisions import Decisions
+from pipeline.engine import STRIDE, Engine
 from pipeline.records import MAX_TEACHER_CHARACTERS, Outcome, Prediction, Request
 from pipeline.streaming.clients import Outbox, encode
 from pipeline.streaming.events import Event

@@ -17,5 +17,5 @@ STUDENTS = Registry(
 )
 
 
-def make_student(task: Task, store_features: bool = False) -> Student:
-    return STUDENTS.load(task.student_settings.kind)(task, store_features or task.student.store_features)
+def make_student(task: Task) -> Student:
+    return STUDENTS.load(task.student_settings.kind)(task)

@@ -11,6 +11,9 @@ from pipeline.errors import UserError
 from pipeline.relabelling import Relabelling
 from pipeline.task import Task
 
+WIRE = np.dtype("<f2")
+"""How features travel with a request."""
+
 
 @dataclass
 class Guesses:
@@ -22,10 +25,18 @@ class Guesses:
     """From 0 to 1, how much the student itself wants the teacher. Only some students say."""
     hurried: Array = field(default_factory=lambda: np.zeros(0, bool))
     """Which events overload kept from a costlier tier. Empty where none."""
+    features: Tensors = field(default_factory=dict)
+    """By encoder, one row an event. A row is NaN where the event did not get that far."""
 
     def __getitem__(self, rows: slice) -> "Guesses":
         deferral = None if self.deferral is None else self.deferral[rows]
-        return Guesses(self.probabilities[rows], self.tier[rows], deferral, self.hurried[rows])
+        features = {key: whole[rows] for key, whole in self.features.items()}
+        return Guesses(self.probabilities[rows], self.tier[rows], deferral, self.hurried[rows], features)
+
+    def features_of(self, row: int) -> dict[str, bytes]:
+        return {
+            key: rows[row].astype(WIRE).tobytes() for key, rows in self.features.items() if np.isfinite(rows[row, 0])
+        }
 
 
 @dataclass
@@ -35,6 +46,8 @@ class Lessons:
     mixes: Array
     """The label mix that was assumed when each text was seen."""
     surges: Array | float = 0.0
+    features: Sequence[dict[str, bytes]] = ()
+    """For each text, what `Guesses.features_of` gave. It may be left out."""
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -54,8 +67,8 @@ class Student(ABC):
     may_train_in_background = False
     """The trainer sets this. A simulation trains in line, so that it can be repeated exactly."""
 
-    def __init__(self, task: Task, store_features: bool) -> None:
-        self.task, self.settings, self.store_features = task, task.student_settings, store_features
+    def __init__(self, task: Task) -> None:
+        self.task, self.settings = task, task.student_settings
         if not self.settings.tiers:
             raise UserError("a student needs at least one tier")
         self.tier_names = [tier.name for tier in self.settings.tiers]

@@ -25,9 +25,9 @@ START = (0.3, 0.3)
 class Cascade(Student):
     """Stage i blends the scores of tier i and of the working tiers below it, with weights of its own."""
 
-    def __init__(self, task: Task, store_features: bool) -> None:
-        super().__init__(task, store_features)
-        self.tiers = [Tier(settings, task, store_features) for settings in self.settings.tiers]
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.tiers = [Tier(settings, task) for settings in self.settings.tiers]
         stages, labels = len(self.tiers), len(task.labels)
         self._start = np.kron(np.tri(stages), START)
         self._blend, self.working = self._start.copy(), np.ones(stages, bool)
@@ -46,6 +46,9 @@ class Cascade(Student):
         for above, stage in zip(reversed(range(len(stages))), stages, strict=True):
             tier = self.tiers[stage]
             features = tier.encoder.encode([texts[row] for row in rows.tolist()])
+            if not tier.encoder.sparse:
+                guesses.features[tier.key] = np.full((len(texts), features.shape[1]), np.nan, np.float32)
+                guesses.features[tier.key][rows] = features
             scores[rows, stage * SCORES : (stage + 1) * SCORES] = tier.scores(features)
             probabilities = softmax(self._blend[stage] @ scores[rows])
             guesses.probabilities[rows], guesses.tier[rows] = probabilities, stage
@@ -64,10 +67,9 @@ class Cascade(Student):
             tier.encoder.encode(["ready"])
         super().warm_up()
 
-    @staticmethod
-    def sureness(evidence: Array, mix: Array) -> Array:
+    def sureness(self, evidence: Array, mix: Array) -> Array:
         """The mix counts for half, or a surge would stop events early and hide the evidence that it has ended."""
-        return normalise(evidence * np.sqrt(mix)).max(axis=1)
+        return normalise(evidence * np.sqrt(mix) * self.task.costs()).max(axis=1)
 
     def untaught_guesses(self, lessons: int) -> Array:
         """What all tiers together made of the latest lessons, just before learning them."""
@@ -75,7 +77,7 @@ class Cascade(Student):
 
     def learn(self, lessons: Lessons) -> None:
         """Skipped tiers learn too, so that they can earn their place back."""
-        features = [tier.encoder.encode(lessons.texts) for tier in self.tiers]
+        features = [tier.features(lessons) for tier in self.tiers]
         scores = np.hstack([tier.scores(rows) for tier, rows in zip(self.tiers, features, strict=True)])
         answers = np.eye(lessons.targets.shape[1])[lessons.targets.argmax(axis=1)]
         # In a surge the text seems not to matter. Such lessons must not teach that.
@@ -88,7 +90,7 @@ class Cascade(Student):
 
     def retract(self, lessons: Lessons) -> None:
         for tier in self.tiers:
-            tier.head.retract(tier.encoder.encode(lessons.texts), lessons.targets)
+            tier.head.retract(tier.features(lessons), lessons.targets)
 
     def relabel(self, change: Relabelling) -> None:
         """Recent guesses were judged by a changed teacher, so they no longer say what each tier is worth."""
@@ -137,7 +139,7 @@ class Cascade(Student):
         for tier in self.tiers:
             if tier.encoder.prompted:
                 del tier.head
-                tier.head.add(tier.encoder.encode(lessons.texts), lessons.targets)
+                tier.head.add(tier.features(lessons), lessons.targets)
 
     def checkpoint(self) -> Tensors:
         heads = nest_each("head", (tier.head.checkpoint() for tier in self.tiers))

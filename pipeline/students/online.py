@@ -14,9 +14,9 @@ from pipeline.task import Task
 class OnlineTiers(Student):
     """A tier takes one step for each `batch` new labels."""
 
-    def __init__(self, task: Task, store_features: bool) -> None:
-        super().__init__(task, store_features)
-        self.learners = [make_learner(tier, task, store_features) for tier in self.settings.tiers]
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.learners = [make_learner(tier, task) for tier in self.settings.tiers]
         self.updates = np.zeros(len(self.learners), int)
         self._batches = [tier.batch for tier in self.settings.tiers]
         self._notebook = Notebook(len(task.labels), max(self._batches))

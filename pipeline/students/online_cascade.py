@@ -29,8 +29,8 @@ def _gate(labels: int) -> nn.Module:
 class OnlineCascade(OnlineTiers):
     """`deferral` is the last gate's output for events that reached it, and 0 for the others."""
 
-    def __init__(self, task: Task, store_features: bool) -> None:
-        super().__init__(task, store_features)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
         torch.manual_seed(task.seed)
         self._gates = nn.ModuleList(_gate(len(task.labels)) for _ in self.learners)
         self._optimiser = torch.optim.Adam(self._gates.parameters(), lr=GATE_LEARNING_RATE, fused=True)

@@ -15,8 +15,8 @@ RATE, MEMORY = 0.1, 0.98
 class OnlineEnsemble(OnlineTiers):
     """A tier's vote is weighted exponentially by its recent agreement with the teacher."""
 
-    def __init__(self, task: Task, store_features: bool) -> None:
-        super().__init__(task, store_features)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
         self._merit = np.zeros(len(self.learners))
 
     def guess(self, texts: Sequence[str], mix: Array) -> Guesses:

@@ -15,11 +15,11 @@ from pipeline.task import Task
 class Retrained(Student):
     """Reset and retrained every `retrain_every` events, on the last `window` labels (thesis, 2.5 and 4.1.2.2)."""
 
-    def __init__(self, task: Task, store_features: bool) -> None:
-        super().__init__(task, store_features)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
         if len(self.settings.tiers) != 1:
             raise UserError(f"a {self.settings.kind} student has exactly one tier")
-        self._learner = make_learner(self.settings.tiers[0], task, store_features)
+        self._learner = make_learner(self.settings.tiers[0], task)
         self._notebook = Notebook(len(task.labels), self.settings.window)
         self._round = self._trained_on = 0
 

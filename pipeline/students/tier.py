@@ -1,5 +1,6 @@
 """One tier of a cascade: a frozen encoder, its zero-shot scores and a head."""
 
+import hashlib
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from pipeline.arrays import Array, Tensors
 from pipeline.settings import TierSettings
+from pipeline.students.base import WIRE, Lessons
 from pipeline.students.encoders import make_encoder
 from pipeline.students.heads import CountingHead, DiscriminantHead, Head
 from pipeline.task import Task
@@ -16,14 +18,27 @@ SCORES = 2
 
 
 class Tier:
-    def __init__(self, settings: TierSettings, task: Task, store_features: bool) -> None:
-        self.encoder = make_encoder(settings, task, store_features)
+    def __init__(self, settings: TierSettings, task: Task) -> None:
+        self.encoder = make_encoder(settings, task)
+        self.key = hashlib.sha256(self.encoder.identity.encode()).hexdigest()[:8]
         self._zero_shot = np.ascontiguousarray(self.encoder.label_vectors(), np.float32)
         self._weights, self._biases = np.zeros_like(self._zero_shot), np.zeros(len(task.labels), np.float32)
 
     @cached_property
     def head(self) -> Head:
         return (CountingHead if self.encoder.sparse else DiscriminantHead)(*self._zero_shot.shape)
+
+    def features(self, lessons: Lessons) -> Any:
+        """Those that came with a lesson where this encoder made them, and new ones for the rest."""
+        if self.encoder.sparse:
+            return self.encoder.encode(lessons.texts)
+        rows = np.full((len(lessons), len(self._zero_shot)), np.nan, np.float32)
+        for row, given in zip(rows, lessons.features, strict=False):
+            if len(packed := given.get(self.key, b"")) == len(row) * WIRE.itemsize:
+                row[:] = np.frombuffer(packed, WIRE)
+        if missing := np.flatnonzero(~np.isfinite(rows).all(axis=1)).tolist():
+            rows[missing] = self.encoder.encode([lessons.texts[row] for row in missing])
+        return rows
 
     def scores(self, features: Any) -> Array:
         """Shaped (events, SCORES, labels)."""

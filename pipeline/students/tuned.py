@@ -28,13 +28,13 @@ def _joined(cascade: Array, adapter: Array) -> Array:
 
 
 class Tuned(Student):
-    def __init__(self, task: Task, store_features: bool) -> None:
-        super().__init__(task, store_features)
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
         *frozen, adapter = self.settings.tiers
         if not frozen:
             raise UserError("a tuned student needs frozen tiers, and then the tier to train")
-        self._cascade = Cascade(task.but(student=task.student.but(tiers=frozen)), store_features)
-        self._learner = make_learner(adapter, task, store_features)
+        self._cascade = Cascade(task.but(student=task.student.but(tiers=frozen)))
+        self._learner = make_learner(adapter, task)
         self._notebook = Notebook(len(task.labels), self.settings.window + TRIAL)
         self._untaught = np.zeros((0, len(task.labels)))
         """The cascade's guesses on the latest lessons, from before it had learned them."""

@@ -42,7 +42,7 @@ SMALL_STUDENTS = {
     "linear": {"kind": "cascade", "tiers": [NGRAMS]},
     "every frozen tier": {
         "kind": "cascade",
-        "tiers": [NGRAMS, MINILM, {"kind": "encoder", "model": SMALL_ENCODER}, {"kind": "prompted", "model": SMALL_T5}],
+        "tiers": [NGRAMS, MINILM, {"kind": "prompted", "model": SMALL_T5}],
     },
     "tuned": {"kind": "tuned", "tiers": [NGRAMS, {"kind": "lora", "model": SMALL_ENCODER} | QUICK]},
     "logistic": {"kind": "retrained", "tiers": [MINILM], "retrain_every": 100, "first_training": 10},

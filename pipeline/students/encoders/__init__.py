@@ -10,13 +10,12 @@ ENCODERS = Registry(
     "tier",
     {
         "ngrams": "pipeline.students.encoders.ngrams:HashedNgrams",
-        "onnx": "pipeline.students.encoders.onnx:OnnxEncoder",
         "encoder": "pipeline.students.encoders.pooled:PooledEncoder",
         "prompted": "pipeline.students.encoders.prompted:PromptedEncoder",
     },
 )
 
 
-def make_encoder(tier: TierSettings, task: Task, store_features: bool) -> Encoder:
+def make_encoder(tier: TierSettings, task: Task) -> Encoder:
     encoder = ENCODERS.load(tier.kind)(tier, task)
-    return StoredEncoder(encoder) if store_features and not encoder.sparse else encoder
+    return StoredEncoder(encoder) if task.student.store_features and not encoder.sparse else encoder

@@ -2,48 +2,42 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from pipeline.arrays import Array
 from pipeline.errors import UserError
-from pipeline.students.encoders.base import Encoder
-
-if TYPE_CHECKING:
-    from pipeline.prompting import Prompted
+from pipeline.students.encoders.frozen import FrozenNetwork
+from pipeline.tokens import Prompt
 
 
-class PromptedEncoder(Encoder):
+class PromptedEncoder(FrozenNetwork):
     prompted = True
+    architectures: ClassVar = [{"model_type": "t5", "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}]
 
     @property
     def identity(self) -> str:
         return f"{super().identity} {self.task.question()}"
 
     @cached_property
-    def _model(self) -> "Prompted":
+    def _model(self) -> tuple[Prompt, Any]:
+        name, question = self.tier.model, self.task.question()
+        if self.as_graph:
+            from pipeline.graphs.t5 import T5
+
+            graph = T5(name)
+            return graph.prompt(question), graph
         from pipeline import networks
         from pipeline.prompting import Prompted
 
-        if not networks.is_seq2seq(self.tier.model):
-            raise UserError(f"a prompted tier needs a seq2seq model, and {self.tier.model!r} is not one")
-        return Prompted(self.tier.model, list(self.task.labels), self.task.question(), networks.quick_dtype())
+        if not networks.is_seq2seq(name):
+            raise UserError(f"a prompted tier needs a seq2seq model, and {name!r} is not one")
+        model = Prompted(name, list(self.task.labels), question, networks.frozen_dtype(self.tier.quantise))
+        return model.prompts, model
 
     def encode(self, texts: Sequence[str]) -> Array:
-        from pipeline import networks
-
-        model = self._model
-
-        def first_state(prompts: networks.Ids) -> Any:
-            batch = networks.inputs(prompts)
-            return model.network.get_decoder()(
-                input_ids=model.decoder_start(len(prompts)),
-                encoder_hidden_states=model.network.get_encoder()(**batch).last_hidden_state,
-                encoder_attention_mask=batch["attention_mask"],
-                use_cache=False,
-            ).last_hidden_state[:, 0]
-
-        return networks.in_batches(first_state, model.prompts(texts))
+        prompts, model = self._model
+        return model.first_states(prompts(texts))
 
     def label_vectors(self) -> Array:
-        first_tokens = [prefix[0] for prefix in self._model.prefixes]
-        return self._model.network.get_output_embeddings().weight[first_tokens].detach().float().cpu().numpy().T
+        prompts, model = self._model
+        return model.output_vectors([(prompts.ids(name.replace("_", " ")) or [0])[0] for name in self.task.labels]).T

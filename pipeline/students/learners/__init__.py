@@ -16,5 +16,5 @@ LEARNERS = Registry(
 )
 
 
-def make_learner(tier: TierSettings, task: Task, store_features: bool) -> Learner:
-    return LEARNERS.load(tier.kind)(tier, task, store_features)
+def make_learner(tier: TierSettings, task: Task) -> Learner:
+    return LEARNERS.load(tier.kind)(tier, task)

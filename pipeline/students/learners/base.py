@@ -12,7 +12,7 @@ from pipeline.task import Task
 class Learner(ABC):
     """The loss is always the cross-entropy against the teacher's soft labels."""
 
-    def __init__(self, tier: TierSettings, task: Task, store_features: bool) -> None:
+    def __init__(self, tier: TierSettings, task: Task) -> None:
         self.tier, self.task = tier, task
 
     @abstractmethod

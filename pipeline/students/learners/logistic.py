@@ -18,9 +18,9 @@ ONLINE_PASSES = 3
 
 
 class Logistic(Learner):
-    def __init__(self, tier: TierSettings, task: Task, store_features: bool) -> None:
-        super().__init__(tier, task, store_features)
-        self._encoder = make_encoder(tier, task, store_features)
+    def __init__(self, tier: TierSettings, task: Task) -> None:
+        super().__init__(tier, task)
+        self._encoder = make_encoder(tier, task)
         width = self._encoder.encode(["probe"]).shape[1]
         self._weights = np.zeros((width + 1, len(task.labels)), np.float32)
         """The last row holds the biases."""

@@ -10,13 +10,12 @@ from transformers import AutoModelForSequenceClassification
 
 from pipeline import networks
 from pipeline.arrays import Array, Tensors, cross_entropy, normalise, softmax
-from pipeline.networks import Ids
 from pipeline.prompting import Prompted
 from pipeline.settings import TierSettings
 from pipeline.students.base import Lessons
 from pipeline.students.learners.base import Learner
 from pipeline.task import Task
-from pipeline.tokens import length_sorted_batches
+from pipeline.tokens import Ids, length_sorted_batches, tokenise
 
 VALIDATION_SHARE = 0.1
 STEP_TOKENS = networks.BATCH_TOKENS // 3
@@ -25,15 +24,15 @@ STEP_TOKENS = networks.BATCH_TOKENS // 3
 class Network(Learner):
     default_learning_rate = 5e-5
 
-    def __init__(self, tier: TierSettings, task: Task, store_features: bool) -> None:
-        super().__init__(tier, task, store_features)
+    def __init__(self, tier: TierSettings, task: Task) -> None:
+        super().__init__(tier, task)
         torch.manual_seed(task.seed)
-        self._prompted = None
+        self._prompted, self.mixed_precision = None, networks.quick_dtype() == torch.bfloat16
         if networks.is_seq2seq(tier.model):
             question = task.question() if tier.prompt else ""
             self._prompted = Prompted(tier.model, list(task.labels), question, torch.float32)
             self._prompted.require_distinct_labels()
-            self._tokenizer, self.network = self._prompted.tokenizer, self._prompted.network
+            self.network = self._prompted.network
         else:
             options = {"num_labels": len(task.labels), "ignore_mismatched_sizes": True}
             kind = AutoModelForSequenceClassification
@@ -51,21 +50,20 @@ class Network(Learner):
         return torch.optim.AdamW(self.trainable.values(), lr=rate, fused=True)
 
     def _ids(self, texts: Sequence[str]) -> Ids:
-        return self._prompted.prompts(texts) if self._prompted else networks.tokenise(self._tokenizer, texts)
+        return self._prompted.prompts(texts) if self._prompted else tokenise(self._tokenizer.backend_tokenizer, texts)
 
     def _logits(self, ids: Ids) -> Any:
         if self._prompted:
             return self._prompted.label_scores(ids)
         return self.network(**networks.inputs(ids)).logits.float()
 
-    @staticmethod
-    def _mixed_precision() -> torch.autocast:
-        return torch.autocast(networks.DEVICE.type, torch.bfloat16, networks.quick_dtype() == torch.bfloat16)
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(networks.DEVICE.type, torch.bfloat16, self.mixed_precision)
 
     def predict(self, texts: Sequence[str]) -> Array:
         self.network.eval()
-        with self._mixed_precision():
-            return softmax(networks.in_batches(self._logits, self._ids(texts)).astype(float))
+        with self._autocast():
+            return softmax(networks.run(self._logits, self._ids(texts)).astype(float))
 
     def step(self, lessons: Lessons) -> None:
         """The batch goes through in pieces of similar length, which saves padding and changes no gradient."""
@@ -75,7 +73,7 @@ class Network(Learner):
             torch.tensor(array, dtype=torch.float32, device=networks.DEVICE)
             for array in (lessons.targets, np.log(lessons.mixes))
         )
-        with self._mixed_precision():
+        with self._autocast():
             pieces = list(length_sorted_batches(ids, STEP_TOKENS))
             logits = torch.cat([self._logits([ids[row] for row in piece]) for piece in pieces])
         order = np.concatenate(pieces)

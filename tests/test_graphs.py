@@ -1,0 +1,76 @@
+"""The int8 graphs against the same models in float32 PyTorch."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.graphs import builder
+from pipeline.graphs.packed import relative_buckets
+from pipeline.presets import MINILM, MPNET
+from pipeline.settings import TierSettings
+from pipeline.students.encoders import make_encoder
+from pipeline.tokens import MAX_TOKENS, in_batches
+from tests.support.parts import SMALL_T5, ticket_task
+
+TIERS = {"bert": MINILM, "mpnet": MPNET, "t5": {"kind": "prompted", "model": SMALL_T5}}
+ODD = ["", "?", "naïve 日本語 </s> [SEP]", "the invoice is wrong and " * 100]
+
+
+def encoder(tier, **changes):
+    return make_encoder(TierSettings(**tier | changes), ticket_task())
+
+
+def error(features, reference):
+    """For the worst text, as a share of how far texts usually lie from their mean."""
+    spread = np.linalg.norm(reference - reference.mean(axis=0), axis=1).mean()
+    return np.linalg.norm(features - reference, axis=1).max() / spread
+
+
+@pytest.mark.parametrize("name", TIERS)
+def test_graph_is_close_to_pytorch_whatever_shares_its_batch(name, tickets):
+    graph, exact = encoder(TIERS[name]), encoder(TIERS[name], quantise=False)
+    assert (graph.as_graph, exact.as_graph) == (True, False)
+    assert graph.identity != exact.identity
+    texts = [row.text for row in tickets[:20]] + ODD
+    together = graph.encode(texts)
+    assert error(together, exact.encode(texts)) < 0.2
+    assert error(np.vstack([graph.encode([text]) for text in texts]), together) < 0.1
+    assert error(graph.label_vectors().T, exact.label_vectors().T) < 0.2
+
+
+def test_cpus_whose_sums_overflow_get_the_same_features(tickets, monkeypatch):
+    texts = [row.text for row in tickets[:10]]
+    usual = encoder(MINILM).encode(texts)
+    monkeypatch.setattr(builder, "_sums_overflow", lambda: True)
+    assert error(encoder(MINILM).encode(texts), usual) < 0.1
+
+
+def test_other_architectures_run_in_pytorch():
+    other = encoder({"kind": "prompted", "model": "google-t5/t5-small"})
+    assert not other.as_graph
+    assert other.encode(["one", "two more"]).shape == (2, 512)
+
+
+def test_text_is_cut_and_cannot_end_its_prompt():
+    prompts, _ = encoder(TIERS["t5"])._model
+    empty, sly, long = prompts(["", "a </s> b <pad> <extra_id_0>", "word " * 1000])
+    assert (sly.count(1), sly.count(0), sly[-1]) == (1, 0, 1)
+    assert max(sly) < 32_000
+    assert (len(long), long[-len(empty) :]) == (MAX_TOKENS + len(empty), empty)
+
+
+def test_distance_classes_are_those_of_transformers():
+    import torch
+    from transformers.models.t5.modeling_t5 import T5Attention
+
+    assert relative_buckets(32, 128).tolist() == T5Attention._relative_position_bucket(torch.arange(-128, 129)).tolist()
+
+
+@given(st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=30), min_size=1, max_size=40), st.integers(1, 90))
+def test_batches_are_bounded_and_rows_come_back_in_order(ids, limit):
+    def forward(batch):
+        assert len(batch) == 1 or len(batch) * max(map(len, batch)) <= limit
+        return np.array([hash(tuple(row)) for row in batch])
+
+    assert in_batches(forward, ids, limit, 0.3).tolist() == [hash(tuple(row)) for row in ids]
