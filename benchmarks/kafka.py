@@ -65,15 +65,7 @@ def _classpath() -> str:
     stamp = JARS / "pom.xml"
     if not stamp.exists() or stamp.read_bytes() != pom.read_bytes():
         shutil.rmtree(JARS, ignore_errors=True)
-        command = [
-            "mvn",
-            "-q",
-            "-B",
-            "-f",
-            str(pom),
-            "dependency:copy-dependencies",
-            f"-DoutputDirectory={JARS}",
-        ]
+        command = ["mvn", "-q", "-B", "-f", str(pom), "dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
         result = subprocess.run(command, capture_output=True, text=True)
         if result.returncode:
             raise NoKafka(f"Maven could not fetch Kafka:\n{result.stdout[-2000:]}")

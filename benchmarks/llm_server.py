@@ -13,11 +13,7 @@ Reply = tuple[int, Any, dict[str, str]]
 
 def completion(content: str | None, usage: Any = None, refusal: str | None = None, **choice: Any) -> Reply:
     message = {"role": "assistant", "content": content, "refusal": refusal}
-    return (
-        200,
-        {"choices": [{"index": 0, "message": message, "finish_reason": "stop"} | choice], "usage": usage},
-        {},
-    )
+    return (200, {"choices": [{"index": 0, "message": message, "finish_reason": "stop"} | choice], "usage": usage}, {})
 
 
 class LlmServer(ThreadingHTTPServer):

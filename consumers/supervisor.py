@@ -64,10 +64,7 @@ class Supervisor:
             self.starting.discard(name)
 
     def __exit__(self, *_: object) -> None:
-        processes, deadline = (
-            [process for _, process in self._children.values()],
-            time.monotonic() + self._grace,
-        )
+        processes, deadline = ([process for _, process in self._children.values()], time.monotonic() + self._grace)
         try:
             for process in processes:
                 process.terminate()

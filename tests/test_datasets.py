@@ -67,10 +67,7 @@ def test_faults_are_named_with_their_line(tmp_path, content, cause):
         read(tmp_path, content)
 
 
-@given(
-    st.lists(st.text('ab ,;|\t"\né', min_size=1).map(str.strip).filter(bool), min_size=1),
-    st.sampled_from(",;\t|"),
-)
+@given(st.lists(st.text('ab ,;|\t"\né', min_size=1).map(str.strip).filter(bool), min_size=1), st.sampled_from(",;\t|"))
 def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
     path = tmp_path_factory.mktemp("csv") / "data.csv"
     with path.open("w", newline="", encoding="utf-8") as file:

@@ -13,17 +13,7 @@ from tests.support.parts import until
 @pytest.mark.parametrize("real", [False, True], ids=["in memory", "real Kafka"])
 def test_demo_answers_every_event_within_budget(real, request, tmp_path, tickets):
     where = ["--broker", request.getfixturevalue("broker")] if real else []
-    options = [
-        "--preset",
-        "linear",
-        "--budget",
-        "400",
-        "--rate",
-        "800",
-        "--json",
-        "--answers",
-        tmp_path / "a.jsonl",
-    ]
+    options = ["--preset", "linear", "--budget", "400", "--rate", "800", "--json", "--answers", tmp_path / "a.jsonl"]
     result = subprocess.run([*DRIFTCACHE, "demo", *options, *where], capture_output=True, text=True, timeout=180)
     assert result.returncode == 0, result.stderr
     summary = json.loads(result.stdout)

@@ -2,10 +2,7 @@ import pytest
 
 from tests.support.parts import ONLINE, SMALL_STUDENTS
 
-SMALL = {
-    "neural-caching": {"tiers": SMALL_STUDENTS["t5 with lora"]["tiers"]},
-    "online-cascade": {"tiers": ONLINE},
-}
+SMALL = {"neural-caching": {"tiers": SMALL_STUDENTS["t5 with lora"]["tiers"]}, "online-cascade": {"tiers": ONLINE}}
 
 
 @pytest.mark.parametrize("preset", SMALL)

@@ -39,10 +39,4 @@ def test_recorded_answers_follow_the_id_then_the_text():
         ticket_task(), [Row("a", "same", "bug"), Row("b", "same", "outage"), Row("c", "x", "billing")]
     )
     asked = [("same", "a"), ("same", "b"), ("x", "a"), ("altered", "c"), ("unknown", "z")]
-    assert [teacher.ask(request(*pair)).label for pair in asked] == [
-        "bug",
-        "outage",
-        "billing",
-        "billing",
-        None,
-    ]
+    assert [teacher.ask(request(*pair)).label for pair in asked] == ["bug", "outage", "billing", "billing", None]

@@ -30,7 +30,8 @@ from producers.datasets import Row
 from producers.replay import Replay
 
 STALL_SECONDS = 300
-RECORD_OVERHEAD = 600
+RECORD_OVERHEAD, FEATURE_BYTES = 600, 3000
+"""The most that a request takes beside its text, and for each tier's features."""
 
 
 @contextmanager
@@ -81,7 +82,8 @@ class LiveRun:
         self._replay = Replay(task, rows, rate)
         self._oldest_open = 0
         self._window = max(int(rate / 4), 32) if rate else 8000
-        sizes = [len(row.text.encode()) + RECORD_OVERHEAD + 40 * len(task.labels) for row in rows]
+        features = FEATURE_BYTES * sum(tier.kind != "ngrams" for tier in task.student_settings.tiers)
+        sizes = [len(row.text.encode()) + RECORD_OVERHEAD + features + 40 * len(task.labels) for row in rows]
         self._bytes_until = [0, *itertools.accumulate(sizes)]
         self._room = RETENTION_BYTES // 2 if in_memory else self._bytes_until[-1]
         self._labels_room = max(self._room // max(sizes), 1) if in_memory else len(rows)
@@ -104,14 +106,7 @@ class LiveRun:
         seconds = time.monotonic() - started
         self.ledger.catch_up()
         self._note(decoded(self._drift.catch_up(), Alarm))
-        return Run(
-            self.task,
-            self.rows,
-            [self.answers[row.id] for row in self.rows],
-            self.calls,
-            self.alarms,
-            seconds,
-        )
+        return Run(self.task, self.rows, [self.answers[row.id] for row in self.rows], self.calls, self.alarms, seconds)
 
     def _may_send(self) -> int:
         """Nothing unread may leave the in-memory cluster's retention: no event, and no label."""

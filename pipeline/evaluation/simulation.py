@@ -17,11 +17,7 @@ from producers.datasets import Row, load_examples
 
 
 def simulate(
-    task: Task,
-    rows: list[Row],
-    store_features: bool = False,
-    delay: int = 0,
-    advance: Callable[[int], object] = int,
+    task: Task, rows: list[Row], store_features: bool = False, delay: int = 0, advance: Callable[[int], object] = int
 ) -> Run:
     """The engine gets ids and texts only. A batch's labels reach it `delay` events after the batch ends."""
     task = task.but(budget=task.budget.over(len(rows)))

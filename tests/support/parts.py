@@ -40,10 +40,7 @@ QUICK = {"epochs": 1, "learning_rate": 2e-3}
 ONLINE = [NGRAMS | {"batch": 8}, {"kind": "finetuned", "model": SMALL_ENCODER, "cost": 1182}]
 SMALL_STUDENTS = {
     "linear": {"kind": "cascade", "tiers": [NGRAMS]},
-    "every frozen tier": {
-        "kind": "cascade",
-        "tiers": [NGRAMS, MINILM, {"kind": "prompted", "model": SMALL_T5}],
-    },
+    "every frozen tier": {"kind": "cascade", "tiers": [NGRAMS, MINILM, {"kind": "prompted", "model": SMALL_T5}]},
     "tuned": {"kind": "tuned", "tiers": [NGRAMS, {"kind": "lora", "model": SMALL_ENCODER} | QUICK]},
     "logistic": {"kind": "retrained", "tiers": [MINILM], "retrain_every": 100, "first_training": 10},
     "t5 with lora": {"kind": "retrained", "tiers": [{"kind": "lora", "model": "google-t5/t5-small"} | QUICK]},
