@@ -28,6 +28,8 @@ from pipeline.task import Task
 
 STRIDE = 16
 """The pace and the detectors are brought up to date every so many events, or eight times a batch."""
+CALM = 0.3
+"""In a larger surge, a shortcut would learn the surge instead of the texts, and then hide its end."""
 MAX_PENDING = 5000
 RECENT_EVENTS, PROMISE_EVENTS = 2000, 50_000
 
@@ -82,7 +84,11 @@ class Engine:
     def decide(self, ids: Sequence[str], texts: Sequence[str], available: float = math.inf) -> Decisions:
         """Answer a batch, with at most `available` requests. If the student raises, nothing has changed."""
         texts = [text[: records.MAX_TEACHER_CHARACTERS] for text in texts]
+        self.student.teacher_share = self.pacer.pace(available).rate if self.tracker.surge < CALM else None
         guesses, decisions = self.student.guess(texts, self.mix), Decisions()
+        if not self.model_version:
+            # An untaught student's bias looks like a mix, and its first lessons would then look like a change.
+            self.watch.label_mix.start_settling(self.pacer.seen + len(ids))
         stride = max(STRIDE, len(ids) // 8)
         for start in range(0, len(ids), stride):
             rows = slice(start, start + stride)
@@ -93,6 +99,8 @@ class Engine:
                 alarm.event_id = ids[rows][-1]
                 decisions.alarms.append(alarm)
                 self._hurry()
+                if alarm.kind == "inputs":
+                    self.student.forget_shortcuts()
         return decisions
 
     def _believe(self, probabilities: Array) -> _Beliefs:
@@ -165,6 +173,7 @@ class Engine:
     def notice(self, alarm: Alarm) -> None:
         """Hear of the trainer's alarm that the teacher has changed its mind."""
         self.repeats.forget_the_teachers()
+        self.student.forget_shortcuts()
         if change := Relabelling.of(alarm, self.labels.names):
             self.tracker.relabel(change)
         self._hurry()

@@ -34,7 +34,7 @@ _INITIAL = _neural_caching({"retrain_every": 1000}, {"name": "margin", "rule": "
 DEFAULT_PRESET = "balanced"
 PRESETS: dict[str, Preset] = {
     "linear": {"student": {"tiers": [NGRAMS]}},
-    "fast": {"student": {"tiers": [NGRAMS, MINILM]}},
+    "fast": {"student": {"tiers": [NGRAMS, MINILM], "shortcut_tolerance": 0.03}},
     "balanced": {"student": {"tiers": [NGRAMS, MINILM, MPNET, FLAN]}},
     "tuned": {
         "student": {

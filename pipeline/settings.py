@@ -128,6 +128,7 @@ class StudentSettings(Table):
     tiers: list[TierSettings] = Field(default=[], max_length=8)
     store_features: bool = False
     shed_load: bool = True
+    shortcut_tolerance: Share = 0.003
     retrain_every: PositiveInt = 1000
     first_training: PositiveInt = 100
     window: int = Field(default=20_000, ge=1, le=100_000)
@@ -207,6 +208,7 @@ class FeedbackSettings(Table):
 class KafkaSettings(Table):
     broker: str = Field(default="localhost:9092", pattern=r"^[^\s,/@]+(, ?[^\s,/@]+)*$")
     partitions: PositiveInt = 4
+    fetch_wait_ms: int = Field(default=150, ge=1, le=1000)
     tls: bool | None = None
     ca_file: TaskPath | None = None
     cert_file: TaskPath | None = None

@@ -30,6 +30,8 @@ classify = lambda text: ANSWERS[text if text in ANSWERS else text.rpartition(" "
 """
 BUDGET = {"share": 0.1, "calls": 3000}
 SMALL = 1000
+SETTLING_SECONDS = 2
+"""A new producer takes half a second to get its id and then sends a burst, so a paced run's start is not counted."""
 
 
 def seconds_for(work: Callable[[], object]) -> float:
@@ -109,7 +111,7 @@ class Rig(Cluster):
         return int(status.partition(f"{field}:")[2].split()[0]) / 1000
 
     def paced(self, rate: float, seconds: float) -> Waits:
-        rows, arrivals = self.fresh(int(rate * seconds)), list[tuple[float, Any]]()
+        rows, arrivals = self.fresh(int(rate * (SETTLING_SECONDS + seconds))), list[tuple[float, Any]]()
         events, labels, answers = (
             Follower(self.task, topic).start(back=0)
             for topic in (self.topics.events, self.topics.teacher_labels, self.topics.predictions)
@@ -119,12 +121,16 @@ class Rig(Cluster):
         while len(arrivals) < len(rows) and time.time() < deadline:
             arrivals += [(time.time(), message) for message in answers.poll(0.05)]
         sent = {message.key(): message.timestamp()[1] / 1000 for message in events.catch_up()}
-        timed = [(at, m.key(), p) for at, m in arrivals for p in decoded([m], Prediction) if p.source == "student"]
+        settled = min(sent.values()) + SETTLING_SECONDS
+        predictions = [(at, m.key(), p) for at, m in arrivals for p in decoded([m], Prediction)]
+        timed = [(at, key, p) for at, key, p in predictions if p.source == "student" and sent[key] >= settled]
 
         manifests = [manifest for _, manifest, _ in ModelReader(self.task, self.topics.models).stored()]
         learned = {manifest.version: manifest.labels_offset for manifest in manifests}
         known = np.maximum.accumulate([learned.get(p.model_version, 0) for *_, p in timed])
-        lessons = [m for m in labels.catch_up() if decoded([m], Outcome)[0].label]
+        lessons = [
+            m for m in labels.catch_up() if decoded([m], Outcome)[0].label and m.timestamp()[1] >= 1000 * settled
+        ]
         first_use = known.searchsorted([(message.offset() or 0) + 1 for message in lessons])
         learning = [
             timed[i][0] - m.timestamp()[1] / 1000 for i, m in zip(first_use, lessons, strict=True) if i < len(timed)

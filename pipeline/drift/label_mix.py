@@ -18,6 +18,9 @@ class LabelMixDetector:
         self.score = 0.0
         self._states = np.eye(1 + len(labels) * len(SURGES))
 
+    def start_settling(self, position: int) -> None:
+        self._settles_at = position + FIRST_SETTLING
+
     def update(self, position: int) -> Alarm | None:
         tracker = self._tracker
         if position <= self._settles_at:

@@ -50,6 +50,10 @@ class MixTracker:
     def mix(self) -> Array:
         return self.mixes(self.belief)
 
+    @property
+    def surge(self) -> float:
+        return float(self._surge(self.mix))
+
     def mixes(self, beliefs: Array) -> Array:
         surge = beliefs[..., 1:].reshape(*beliefs.shape[:-1], -1, len(SURGES)) @ SURGES
         return (1 - surge.sum(axis=-1, keepdims=True)) * self.usual + surge

@@ -17,7 +17,10 @@ from aiokafka import ConsumerRecord
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
-from pipeline.streaming.clients import FETCH_WAIT_MS
+FETCH_WAIT_MS = 20
+"""Short, because a fetch that waits on quiet partitions holds back the next one for the busy ones."""
+FEW, TOP_UP = 100, {"timeout": 0.004}
+"""A fetch is as old as the last chunk took. A small one is topped up, or what has come since would wait a whole turn."""
 
 
 @dataclass
@@ -42,6 +45,9 @@ class _Thread(driver.AIOKafkaConsumerThread):
     async def _fetch_records(self, consumer: Any, active: Any, **options: Any) -> Any:
         """The records, and the positions after them. A position also passes markers and aborted records."""
         records = await super()._fetch_records(consumer, active, **options)
+        if 0 < sum(map(len, records.values())) < FEW:
+            for tp, newer in (await super()._fetch_records(consumer, active, **options | TOP_UP)).items():
+                records[tp] = [*records.get(tp, ()), *newer]
         assignment = consumer._subscription.subscription.assignment
         states = {TP(*tp): assignment.state_value(tp) for tp in assignment.tps} if assignment else {}
         placed = {tp: state for tp, state in states.items() if state.has_valid_position}

@@ -11,7 +11,7 @@ from pipeline.errors import UserError
 from pipeline.task import Task
 
 SESSION_SECONDS = 10
-FETCH_WAIT_MS = 20
+BACKOFF_MS = 20
 encode = msgspec.json.Encoder().encode
 
 
@@ -57,8 +57,8 @@ def make_consumer(task: Task, group: str) -> Consumer:
         "session.timeout.ms": SESSION_SECONDS * 1000,
         "heartbeat.interval.ms": 1000,
         "max.poll.interval.ms": 86_400_000,
-        "fetch.wait.max.ms": FETCH_WAIT_MS,
-        "fetch.queue.backoff.ms": FETCH_WAIT_MS,
+        "fetch.wait.max.ms": task.kafka.fetch_wait_ms,
+        "fetch.queue.backoff.ms": BACKOFF_MS,
         "queued.max.messages.kbytes": 16_384,
         "fetch.error.backoff.ms": 200,
     }

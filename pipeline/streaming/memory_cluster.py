@@ -10,6 +10,8 @@ from pipeline.task import Task
 
 RETENTION_BYTES = 5 << 20
 """It silently drops what is older than this in a partition."""
+FETCH_WAIT_MS = 20
+"""Unlike Kafka, it lets a fetch wait its full time even when a message comes."""
 
 
 @contextmanager
@@ -19,6 +21,6 @@ def memory_cluster(task: Task) -> Iterator[Task]:
     for topic in Topics.of(task).layout(1):
         broker = next(iter(host.list_topics(topic, timeout=10).brokers.values()))
     try:
-        yield task.but(kafka=task.kafka.but(broker=f"{broker.host}:{broker.port}"))
+        yield task.but(kafka=task.kafka.but(broker=f"{broker.host}:{broker.port}", fetch_wait_ms=FETCH_WAIT_MS))
     finally:
         host.close()

@@ -71,8 +71,11 @@ class Server:
         self._metrics.report_engine(self._engine)
 
     def _sync(self) -> None:
+        pinned = self._serving.pinned
         if version := self._serving.load_into(self._engine.student):
             self._engine.model_version = version
+            if self._serving.pinned is not pinned:
+                self._engine.student.forget_shortcuts()
         self._ledger.poll()
         self._engine.observe(decoded(self._outcomes.poll(), Outcome))
         for alarm in self._alarms.poll():

@@ -33,6 +33,10 @@ class Guesses:
         features = {key: whole[rows] for key, whole in self.features.items()}
         return Guesses(self.probabilities[rows], self.tier[rows], deferral, self.hurried[rows], features)
 
+    def keep_features(self, key: str, rows: Array, features: Array) -> None:
+        self.features[key] = np.full((len(self.tier), features.shape[1]), np.nan, np.float32)
+        self.features[key][rows] = features
+
     def features_of(self, row: int) -> dict[str, bytes]:
         return {
             key: rows[row].astype(WIRE).tobytes() for key, rows in self.features.items() if np.isfinite(rows[row, 0])
@@ -64,6 +68,8 @@ class Student(ABC):
 
     haste = 0.0
     """From 0 to 1, how hard to avoid the costly tiers. An overloaded agent raises it."""
+    teacher_share: float | None = None
+    """The share of events that the budget lets the teacher have. The engine sets it while the stream is calm."""
     may_train_in_background = False
     """The trainer sets this. A simulation trains in line, so that it can be repeated exactly."""
 
@@ -80,6 +86,9 @@ class Student(ABC):
     def warm_up(self) -> None:
         """Load the models now, not on the first event. Raises if the student cannot answer at all."""
         self.guess(["ready"], np.ones(len(self.task.labels)))
+
+    def forget_shortcuts(self) -> None:  # noqa: B027
+        """The model or the texts have changed so much that what was distilled is void."""
 
     @abstractmethod
     def learn(self, lessons: Lessons) -> None:

@@ -8,6 +8,7 @@ from pipeline.arrays import Array, Tensors, nest, nest_each, normalise, softmax,
 from pipeline.relabelling import Relabelling
 from pipeline.students import blend
 from pipeline.students.base import Guesses, Lessons, Student
+from pipeline.students.shortcuts import Shortcuts
 from pipeline.students.tier import SCORES, Tier
 from pipeline.task import Task
 
@@ -31,6 +32,7 @@ class Cascade(Student):
         stages, labels = len(self.tiers), len(task.labels)
         self._start = np.kron(np.tri(stages), START)
         self._blend, self.working = self._start.copy(), np.ones(stages, bool)
+        self._shortcuts = Shortcuts(task)
         self._past = {
             "scores": np.zeros((0, stages * SCORES, labels), np.float32),
             "offsets": np.zeros((0, labels), np.float32),
@@ -43,24 +45,31 @@ class Cascade(Student):
         guesses = Guesses(np.empty((len(texts), len(mix))), np.empty(len(texts), int))
         rows = np.arange(len(texts))
         guesses.hurried, stages = np.zeros(len(texts), bool), np.flatnonzero(self.working).tolist()
+        batch = self._shortcuts.open(texts, mix, stages, self.teacher_share)
         for above, stage in zip(reversed(range(len(stages))), stages, strict=True):
             tier = self.tiers[stage]
             features = tier.encoder.encode([texts[row] for row in rows.tolist()])
             if not tier.encoder.sparse:
-                guesses.features[tier.key] = np.full((len(texts), features.shape[1]), np.nan, np.float32)
-                guesses.features[tier.key][rows] = features
+                guesses.keep_features(tier.key, rows, features)
             scores[rows, stage * SCORES : (stage + 1) * SCORES] = tier.scores(features)
-            probabilities = softmax(self._blend[stage] @ scores[rows])
-            guesses.probabilities[rows], guesses.tier[rows] = probabilities, stage
-            sureness = self.sureness(probabilities, mix)
+            logits = self._blend[stage] @ scores[rows]
+            guesses.probabilities[rows], guesses.tier[rows] = softmax(logits), stage
+            if not above:
+                break
+            sureness = self.sureness(guesses.probabilities[rows], mix)
             # Haste closes the costliest tier first, to the surest events first.
-            closed = np.clip(self.haste * (len(stages) - 1) - above + 1, 0, 1) if above else 0
+            closed = np.clip(self.haste * (len(stages) - 1) - above + 1, 0, 1)
             moving = sureness < SURE - closed * (SURE - 1 / len(mix))
             guesses.hurried[rows[~moving & (sureness < SURE)]] = True
-            rows = rows[moving]
+            rows = self._shortcuts.take(batch, stage, rows[moving], logits[moving], guesses) if batch else rows[moving]
             if not len(rows):
                 break
+        if batch and not guesses.hurried.any():
+            self._shortcuts.close(batch, guesses)
         return guesses
+
+    def forget_shortcuts(self) -> None:
+        self._shortcuts.forget()
 
     def warm_up(self) -> None:
         for tier in self.tiers:

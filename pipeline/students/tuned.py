@@ -43,7 +43,7 @@ class Tuned(Student):
         self._fitting: Future[Tensors | None] | None = None
 
     def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
-        self._cascade.haste = self.haste
+        self._cascade.haste, self._cascade.teacher_share = self.haste, self.teacher_share
         guesses = self._cascade.guess(texts, mix)
         rows = np.flatnonzero(self._cascade.sureness(guesses.probabilities, mix) < SURE)
         if self._adapter and self.haste:
@@ -53,6 +53,9 @@ class Tuned(Student):
             guesses.probabilities[rows] = _joined(guesses.probabilities[rows], adapter)
             guesses.tier[rows] = len(self.tier_names) - 1
         return guesses
+
+    def forget_shortcuts(self) -> None:
+        self._cascade.forget_shortcuts()
 
     def learn(self, lessons: Lessons) -> None:
         self._cascade.learn(lessons)
