@@ -30,6 +30,8 @@ STRIDE = 16
 """The pace and the detectors are brought up to date every so many events, or eight times a batch."""
 CALM = 0.3
 """In a larger surge, a shortcut would learn the surge instead of the texts, and then hide its end."""
+TRUSTED_AFTER = 150
+"""Until the student has had so many lessons, its evidence says less about the label mix."""
 MAX_PENDING = 5000
 RECENT_EVENTS, PROMISE_EVENTS = 2000, 50_000
 
@@ -63,7 +65,7 @@ def _paced(task: Task) -> Budget:
 class Engine:
     def __init__(self, task: Task, student: Student) -> None:
         self.labels, self.student = task.label_set, student
-        self.model_version = 0
+        self.model_version = self.model_lessons = 0
         self.policy, self.pacer, self.repeats = make_policy(task, student), Pacer(_paced(task)), Repeats(task)
         self.tracker = MixTracker(len(self.labels))
         self.watch = Watch(self.labels.names, self.tracker)
@@ -81,12 +83,16 @@ class Engine:
         """The weights that the student's next probabilities will get."""
         return self.tracker.mix * self.tracker.bias if self._drift.track_mix else np.ones(len(self.labels))
 
+    @property
+    def _trust(self) -> float:
+        return min(self.model_lessons / TRUSTED_AFTER, 1)
+
     def decide(self, ids: Sequence[str], texts: Sequence[str], available: float = math.inf) -> Decisions:
         """Answer a batch, with at most `available` requests. If the student raises, nothing has changed."""
         texts = [text[: records.MAX_TEACHER_CHARACTERS] for text in texts]
         self.student.teacher_share = self.pacer.pace(available).rate if self.tracker.surge < CALM else None
         guesses, decisions = self.student.guess(texts, self.mix), Decisions()
-        if not self.model_version:
+        if self._trust < 1:
             # An untaught student's bias looks like a mix, and its first lessons would then look like a change.
             self.watch.label_mix.start_settling(self.pacer.seen + len(ids))
         stride = max(STRIDE, len(ids) // 8)
@@ -105,7 +111,9 @@ class Engine:
 
     def _believe(self, probabilities: Array) -> _Beliefs:
         evidence = normalise(probabilities * self.tracker.bias + TINY)
-        stride, mixes, surges = self.tracker.follow(evidence) if self._tracking else (0, evidence, evidence)
+        stride, mixes, surges = (
+            self.tracker.follow(evidence, self._trust) if self._tracking else (0, evidence, evidence)
+        )
         if not self._drift.track_mix:
             return _Beliefs(stride, evidence, np.ones_like(evidence), probabilities, np.zeros(len(evidence)))
         return _Beliefs(stride, evidence, mixes * self.tracker.bias, normalise(evidence * mixes), surges)

@@ -3,12 +3,19 @@
 import msgspec
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pipeline.engine import Engine
+from pipeline.evaluation.scoring import summarise
+from pipeline.evaluation.simulation import simulate
 from pipeline.records import SELECTED, Outcome
 from pipeline.students import make_student
 from pipeline.students.cascade import SURE
+from pipeline.students.encoders.ngrams import hashed_ngrams
+from pipeline.students.shortcut import JUDGED_AFTER, Shortcut
 from pipeline.training import Training
+from producers.shifts import shifted
 from tests.support.parts import ticket_task
 
 
@@ -45,3 +52,46 @@ def test_chance_of_a_costly_label_keeps_an_event_moving():
     second = list(ticket_task().labels)[1]
     usual, costly = (make_student(ticket_task(costly_labels=c)).sureness(guess, even) for c in ({}, {second: 20}))
     assert costly < SURE < usual
+
+
+def judged(tolerance, wrong_below, events=2000):
+    """A shortcut whose leads are spread evenly from 0 to 1, and whose label was changed below a given lead."""
+    shortcut, leads = Shortcut(2), np.linspace(0, 1, events)
+    shortcut.note(leads, leads < wrong_below, np.zeros(events), np.ones(events))
+    shortcut.judge(tolerance, teachers_doubt=0.5)
+    return shortcut.safe_lead
+
+
+def test_shortcut_is_safe_only_as_far_as_its_record_shows():
+    assert judged(0.05, 0.6) == pytest.approx(0.55, abs=0.005)
+    assert judged(0.05, 1.1) == pytest.approx(0.95, abs=0.005)
+    assert judged(0.05, 0, events=JUDGED_AFTER - 1) == np.inf
+    assert judged(0.001, 0) == np.inf, "2,000 events cannot show that one in a thousand is safe"
+
+
+@given(st.lists(st.text("ab ", max_size=20), min_size=1, max_size=32), st.integers(0, 9))
+def test_shortcut_never_learns_its_way_to_a_larger_error(texts, seed):
+    shortcut, grams = Shortcut(3), hashed_ngrams(texts)
+    changes = np.random.default_rng(seed).normal(3, 1, (len(texts), 3))
+    errors = []
+    for _ in range(4):
+        errors.append(((shortcut.predict(grams) - changes) ** 2).sum())
+        shortcut.learn(grams, changes)
+    assert (np.diff(errors) < 1e-3).all()
+
+
+def test_shortcuts_spare_the_encoder_within_their_tolerance(tickets):
+    def run(tolerance):
+        task = ticket_task(preset="fast", student={"shortcut_tolerance": tolerance}, budget={"share": 0.05})
+        rows = shifted(tickets, "none", 0, task.label_set).rows
+        return summarise(simulate(task, rows, store_features=True))
+
+    whole, short = run(0), run(0.03)
+    assert short["tier_shares"]["ngrams"] > whole["tier_shares"].get("ngrams", 0) + 0.15
+    assert short["agreement"] > whole["agreement"] - 0.03
+
+
+def test_untaught_student_raises_no_alarm_when_its_first_answers_come_late(tickets):
+    task = ticket_task(preset="fast", budget={"share": 0.1})
+    rows = shifted(tickets, "none", 0, task.label_set).rows[:1500]
+    assert simulate(task, rows, store_features=True, delay=400).alarms == []

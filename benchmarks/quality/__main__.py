@@ -15,6 +15,7 @@ TABLES: dict[str, Callable[[Bench], str]] = {
     "others": accuracy.other_papers,
     "promise": promise.promise_table,
     "ablation": accuracy.ablation,
+    "shortcuts": accuracy.shortcuts,
     "live": live.live_table,
 }
 

@@ -7,7 +7,8 @@ from benchmarks.harness import CACHE_LLM, Bench, auc, markdown, short
 from benchmarks.papers.cascade import half
 from benchmarks.quality.probes import Probe
 from pipeline.evaluation.scoring import Summary
-from pipeline.presets import FLAN, MINILM, MPNET, NGRAMS
+from pipeline.presets import FLAN, MINILM, MPNET, NGRAMS, PRESETS
+from pipeline.settings import TierSettings
 
 STREAMS = {"label": "sorted by label", "label:0.5": "sorted, half shuffled", "none": "shuffled"}
 THESIS = {"label": ".603 .552 .764 .901", "label:0.5": ".645 - - -", "none": ".665 .688 .716 .888"}
@@ -123,3 +124,24 @@ def ablation(bench: Bench) -> str:
     for name in [*settings, *patches]:
         rows.append([name, *(f"{auc(runs[name, *s]) - auc(runs['nothing', *s]):+.3f}" for s in streams)])
     return markdown(rows)
+
+
+def shortcuts(bench: Bench) -> str:
+    """What each tolerance costs, and how many of the student's answers come from below the costliest tier."""
+    sets = {"isear": 600, "rt-polarity": 850, "banking77": 300}
+    cases = [("fast", tolerance) for tolerance in (0, 0.03)] + [("balanced", t) for t in (0, 0.003, 0.01, 0.03)]
+    runs = bench.run(
+        {
+            (preset, t, data): bench.trials(data, "none", [calls], preset=preset, student={"shortcut_tolerance": t})
+            for preset, t in cases
+            for data, calls in sets.items()
+        }
+    )
+
+    def cell(preset: str, of: list[Summary]) -> str:
+        last = TierSettings.model_validate(PRESETS[preset]["student"]["tiers"][-1]).name
+        early = fmean(1 - run["tier_shares"].get(last, 0) / (1 - run["tier_shares"]["teacher"]) for run in of)
+        return f"{short(auc(of))}, {short(auc(of, 'agreement'))}, {early:.0%}"
+
+    rows = [[f"`{preset}`", t, *(cell(preset, runs[preset, t, data]) for data in sets)] for preset, t in cases]
+    return markdown([["Preset", "tolerance", *sets], *rows])

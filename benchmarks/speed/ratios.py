@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from statistics import median
+from typing import Any
 
 import psutil
 
@@ -11,28 +12,37 @@ from benchmarks.harness import markdown
 from benchmarks.speed import baselines
 from benchmarks.speed.rig import SMALL, Lab, Pass
 from consumers.roles import ROLES
+from pipeline.presets import MINILM, MPNET, NGRAMS
 
+OURS: dict[str, tuple[dict[str, Any], int]] = {
+    "`fast`": ({"preset": "fast"}, 5000),
+    "`balanced`": ({"preset": "balanced"}, 1000),
+    "`balanced` without flan-t5": ({"student": {"shed_load": False, "tiers": [NGRAMS, MINILM, MPNET]}}, 2000),
+    "`linear`": ({"preset": "linear"}, 200_000),
+}
+"""The settings, and how many events are timed after the first thousand."""
 BASELINES: dict[str, list[tuple[str, Callable[[Lab], float], str]]] = {
-    "fast": [
+    "`fast`": [
         ("MiniLM in float32 PyTorch, encoding only", baselines.float32_minilm, "5x"),
         ("jevstiller on int8 MiniLM, in process", baselines.jevstiller, "2x"),
     ],
-    "balanced": [
+    "`balanced`": [
         ("T5-base + LoRA in float32, one event at a time", baselines.thesis_loop, "20x"),
         ("the same in bfloat16", functools.partial(baselines.thesis_loop, bfloat16=True), ""),
     ],
-    "linear": [("a stock Faust agent that copies events", baselines.stock_faust, "5x")],
+    "`balanced` without flan-t5": [("T5-base + LoRA in float32", baselines.thesis_loop, "")],
+    "`linear`": [("a stock Faust agent that copies events", baselines.stock_faust, "5x")],
 }
 ROUNDS = 3
-LINEAR_EVENTS = 200_000
 
 
-def _ours(lab: Lab, preset: str) -> float:
+def _ours(lab: Lab, name: str) -> float:
     """A student with several tiers gets each text once, because it would stop early on one that it had learned."""
-    with lab.rig("isear", preset=preset) as live:
+    settings, events = OURS[name]
+    with lab.rig("isear", **settings) as live:
         live.start(*ROLES)
         live.burst(SMALL)
-        return live.burst(LINEAR_EVENTS if preset == "linear" else len(live.rows) - SMALL).rate
+        return live.burst(events).rate
 
 
 def _spread(rates: list[float]) -> str:
@@ -43,12 +53,12 @@ def _spread(rates: list[float]) -> str:
 def against_baselines(lab: Lab) -> str:
     """The sides take turns, so that a slow spell of the machine falls on both."""
     rows = [["Ours", "a second", "Baseline", "a second", "Ratio", "Target"]]
-    for preset, others in BASELINES.items():
-        rounds = [[_ours(lab, preset), *(measure(lab) for _, measure, _ in others)] for _ in range(ROUNDS)]
+    for ours_name, others in BASELINES.items():
+        rounds = [[_ours(lab, ours_name), *(measure(lab) for _, measure, _ in others)] for _ in range(ROUNDS)]
         ours, *theirs = map(list, zip(*rounds, strict=True))
         for (name, _, target), rates in zip(others, theirs, strict=True):
             ratio = f"**{median(ours) / median(rates):.1f}x**"
-            rows.append([f"`{preset}`", _spread(ours), name, _spread(rates), ratio, target])
+            rows.append([ours_name, _spread(ours), name, _spread(rates), ratio, target])
     return markdown(rows)
 
 

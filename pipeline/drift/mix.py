@@ -73,9 +73,9 @@ class MixTracker:
         switched = 1 - (1 - SWITCH) ** stride.size
         return (1 - switched) * softmax(stride.before + stride.weight) + switched * self._prior
 
-    def follow(self, evidence: Array) -> tuple[int, Array, Array]:
+    def follow(self, evidence: Array, trust: float = 1) -> tuple[int, Array, Array]:
         """The number to quote in `told`, and each event's mix and surge, from the events before it."""
-        steps = TRUST * self._log_ratios(evidence)
+        steps = trust * TRUST * self._log_ratios(evidence)
         totals = steps.cumsum(axis=0)
         stride = Stride(
             self._strides[-1].number + 1 if self._strides else 0, np.log(self.belief), totals[-1], len(steps)

@@ -26,7 +26,7 @@ def simulate(
     student, teacher = make_student(task), RecordedTeacher(task, rows)
     engine, training = Engine(task, student), Training(task, student)
     training.start_from(load_examples(task))
-    engine.model_version = int(training.lessons > 0)
+    engine.model_version, engine.model_lessons = int(training.lessons > 0), training.lessons
     answers: dict[str, Prediction] = {}
     alarms: list[Alarm] = []
     on_the_way: deque[tuple[int, list[Outcome]]] = deque()
@@ -47,8 +47,8 @@ def simulate(
                 for alarm in training.learn(arrived):
                     engine.notice(alarm)
                     alarms.append(alarm)
-            if seen < len(rows):
-                engine.model_version += student.refresh(seen)
+            if seen < len(rows) and student.refresh(seen):
+                engine.model_version, engine.model_lessons = engine.model_version + 1, training.lessons
             estimates.append(engine.recent.interval())
             advance(len(batch))
     run = Run(task, rows, [answers[row.id] for row in rows], calls, alarms, time.perf_counter() - started)

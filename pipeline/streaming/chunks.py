@@ -20,7 +20,7 @@ from faust.types import TP
 FETCH_WAIT_MS = 20
 """Short, because a fetch that waits on quiet partitions holds back the next one for the busy ones."""
 FEW, TOP_UP = 100, {"timeout": 0.004}
-"""A fetch is as old as the last chunk took. A small one is topped up, or what has come since would wait a whole turn."""
+"""A fetch is as old as the last chunk took. A small one is topped up, or what came since would wait a whole turn."""
 
 
 @dataclass

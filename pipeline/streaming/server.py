@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from aiokafka import ConsumerRecord
 
 from pipeline.decisions import Decisions
-from pipeline.engine import STRIDE, Engine
+from pipeline.engine import Engine
 from pipeline.records import MAX_TEACHER_CHARACTERS, Outcome, Prediction, Request
 from pipeline.streaming.clients import Outbox, encode
 from pipeline.streaming.events import Event
@@ -24,6 +24,8 @@ from pipeline.students import make_student
 
 BATCH_SECONDS = 0.25
 """A chunk is cut into batches of about this much work. New models and labels come in between them."""
+LEAST_BATCH = 32
+"""Fewer would not keep two cores evenly busy."""
 SAMPLED = 64
 """Histograms get at most this many of a batch's answers."""
 log = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ class Server:
         self._outbox, self._ledger, self._serving = Outbox(task), Ledger(task), Serving(task)
         self._outcomes = Follower(task, self._topics.teacher_labels).start(back=0)
         self._intake, self._alarms, self._overload = Intake(role, self._outbox), TeacherAlarms(task), Overload()
-        self._batch_size = STRIDE
+        self._batch_size = LEAST_BATCH
         recall_answers(task, self._engine.repeats)
         self._engine.student.warm_up()
         self.idle(0)
@@ -63,7 +65,7 @@ class Server:
     def _adapt(self, events: int, seconds: float, lag: int) -> None:
         fitting = int(events * BATCH_SECONDS / seconds)
         if events == self._batch_size or fitting < events:
-            self._batch_size = max(min(fitting, 2 * self._batch_size), STRIDE)
+            self._batch_size = max(min(fitting, 2 * self._batch_size), LEAST_BATCH)
         if self._task.student.shed_load:
             self._overload.update(lag, events, seconds)
             self._engine.student.haste = self._overload.haste
@@ -72,8 +74,8 @@ class Server:
 
     def _sync(self) -> None:
         pinned = self._serving.pinned
-        if version := self._serving.load_into(self._engine.student):
-            self._engine.model_version = version
+        if loaded := self._serving.load_into(self._engine.student):
+            self._engine.model_version, self._engine.model_lessons = loaded.version, loaded.lessons
             if self._serving.pinned is not pinned:
                 self._engine.student.forget_shortcuts()
         self._ledger.poll()

@@ -31,8 +31,8 @@ class Serving:
     def model(self) -> Model | None:
         return self.pinned or self.latest
 
-    def load_into(self, student: Student) -> int | None:
-        """Take up what has been published. Returns the version, if the student's has changed."""
+    def load_into(self, student: Student) -> Manifest | None:
+        """Take up what has been published. Returns its manifest, if the student's model has changed."""
         self.latest, self._pin = self._models.poll() or self.latest, self._pins.poll() or self._pin
         if not self.model or self.model is self._loaded:
             return None
@@ -41,7 +41,7 @@ class Serving:
             log.warning("model %d was made for another student, and is not used", self.model.manifest.version)
             return None
         student.restore(tensors)
-        return self.model.manifest.version
+        return self.model.manifest
 
 
 def kept_models(task: Task) -> list[Manifest]:

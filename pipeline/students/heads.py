@@ -11,6 +11,7 @@ from scipy import linalg
 
 from pipeline.arrays import TINY, Array, Tensors, normalise
 from pipeline.relabelling import Relabelling
+from pipeline.students.encoders.ngrams import without_unused
 
 KEPT_WHEN_STALE = 40
 TRUSTED_AFTER = 3
@@ -54,8 +55,8 @@ class CountingHead(Head):
     """Naive Bayes over sparse features, smoothed towards what all labels share."""
 
     def add(self, features: Any, targets: Array) -> None:
-        rows = np.repeat(np.arange(len(targets)), np.diff(features.indptr))
-        np.add.at(self.sums, features.indices, features.data[:, None] * targets[rows])
+        used, grams = without_unused(features)
+        self.sums[used] += grams.T @ targets
         self.counts += targets.sum(axis=0)
 
     def solve(self) -> tuple[Array, Array]:

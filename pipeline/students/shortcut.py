@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pipeline.arrays import Array
-from pipeline.students.encoders.ngrams import BITS
+from pipeline.students.encoders.ngrams import BITS, without_unused
 
 RATE, SETTLING, SETTLED = 1.5, 0.1, 20
 STEP_EVENTS = 32
@@ -30,9 +30,8 @@ class Shortcut:
     def learn(self, grams: csr_array, changes: Array) -> None:
         """Adagrad on the squared error. A step is cut where it would overshoot, as it would on many like texts."""
         for start in range(0, len(changes), STEP_EVENTS):
-            some = grams[start : start + STEP_EVENTS]
-            used, columns = np.unique(some.indices, return_inverse=True)
-            dense = csr_array((some.data, columns, some.indptr), (some.shape[0], len(used))).toarray()
+            used, some = without_unused(grams[start : start + STEP_EVENTS])
+            dense = some.toarray()
             self._seen[used] = np.minimum(self._seen[used] + (dense**2).sum(axis=0), SETTLED)
             errors = changes[start : start + STEP_EVENTS] - dense @ self._weights[used]
             step = (RATE / np.sqrt(1 + self._seen[used] / SETTLING))[:, None] * (dense.T @ errors)

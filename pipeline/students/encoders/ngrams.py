@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
+from pipeline.arrays import Array
 from pipeline.students.encoders.base import Encoder
 from pipeline.tokens import MAX_CHARACTERS
 
@@ -46,3 +47,9 @@ def hashed_ngrams(texts: Sequence[str]) -> csr_array:
     buckets = ((grams ^ grams >> np.uint64(29)) * _ODD >> np.uint64(64 - BITS)).astype(np.int32)
     values = np.repeat(np.maximum(GRAMS_A_WORD * counts, 1).astype(np.float32) ** -0.5, GRAMS_A_WORD * counts)
     return csr_array((values, buckets.ravel(), GRAMS_A_WORD * first_words.astype(np.int32)), (len(texts), 1 << BITS))
+
+
+def without_unused(grams: csr_array) -> tuple[Array, csr_array]:
+    """The columns that have an entry, and the matrix of those alone."""
+    used, columns = np.unique(grams.indices, return_inverse=True)
+    return used, csr_array((grams.data, columns, grams.indptr), (grams.shape[0], len(used)))
