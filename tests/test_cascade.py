@@ -95,3 +95,12 @@ def test_untaught_student_raises_no_alarm_when_its_first_answers_come_late(ticke
     task = ticket_task(preset="fast", budget={"share": 0.1})
     rows = shifted(tickets, "none", 0, task.label_set).rows[:1500]
     assert simulate(task, rows, store_features=True, delay=400).alarms == []
+
+
+@pytest.mark.parametrize("haste", [0, 0.25, 0.5, 1])
+def test_haste_keeps_its_share_of_events_from_the_costly_tier(haste, tickets):
+    student = make_student(ticket_task(preset="fast"))
+    student.haste = haste
+    guesses = student.guess([row.text for row in tickets[:40]], np.full(6, 1 / 6))
+    assert guesses.hurried.sum() == 40 * haste
+    assert (guesses.tier == 0).tolist() == guesses.hurried.tolist()

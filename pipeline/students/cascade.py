@@ -57,10 +57,11 @@ class Cascade(Student):
             if not above:
                 break
             sureness = self.sureness(guesses.probabilities[rows], mix)
+            unsure = np.argsort(sureness)[: np.count_nonzero(sureness < SURE)]
             # Haste closes the costliest tier first, to the surest events first.
-            closed = np.clip(self.haste * (len(stages) - 1) - above + 1, 0, 1)
-            moving = sureness < SURE - closed * (SURE - 1 / len(mix))
-            guesses.hurried[rows[~moving & (sureness < SURE)]] = True
+            let_through = round(len(unsure) * np.clip(above - self.haste * (len(stages) - 1), 0, 1))
+            moving = np.sort(unsure[:let_through])
+            guesses.hurried[rows[unsure[let_through:]]] = True
             rows = self._shortcuts.take(batch, stage, rows[moving], logits[moving], guesses) if batch else rows[moving]
             if not len(rows):
                 break
