@@ -123,7 +123,7 @@ class Cluster:
 
     def messages(self, topic: str) -> list[Message]:
         if topic not in self._read:
-            self._read[topic] = Follower(self.task, topic).start(), []
+            self._read[topic] = Follower(self.task.but(kafka=self.task.kafka.but(fetch_wait_ms=20)), topic).start(), []
         follower, messages = self._read[topic]
         messages += follower.catch_up()
         return messages

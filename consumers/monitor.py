@@ -51,8 +51,7 @@ class _Monitor:
         self._early: Recent[str, Feedback] = Recent(REMEMBERED)
         self._events, self._reader, self._outbox = Follower(task, self._topics.events), EventReader(task), Outbox(task)
         self._predictions = Follower(task, self._topics.predictions)
-        self._predictions.start(back=REMEMBERED // len(self._predictions.bounds()))
-        for message in self._predictions.catch_up():
+        for message in self._predictions.history(REMEMBERED // len(self._predictions.bounds())):
             self._note(decoded([message], Prediction))
 
     def read_predictions(self) -> bool:

@@ -15,6 +15,7 @@ from pipeline.streaming.topics import group
 from pipeline.task import Task
 
 T = TypeVar("T")
+Bounds = dict[int, tuple[int, int]]
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +36,7 @@ class Follower:
         self._task = task
         self._next: dict[int, int] = {}
 
-    def bounds(self) -> dict[int, tuple[int, int]]:
+    def bounds(self) -> Bounds:
         """Each partition's first offset and next offset. Blocks through an outage."""
         while True:
             try:
@@ -63,10 +64,18 @@ class Follower:
 
     def start(self, back: int | None = None, offset: int = 0) -> "Follower":
         """Go to `offset` in each partition, or to `back` messages before its end."""
+        self._go(self.bounds(), back, offset)
+        return self
+
+    def history(self, back: int | None = None) -> Iterator[Message]:
+        """`start` and then `catch_up`, but asking for the ends only once: the question would wait behind a fetch."""
         bounds = self.bounds()
+        self._go(bounds, back, 0)
+        return self._read_up_to(bounds)
+
+    def _go(self, bounds: Bounds, back: int | None, offset: int) -> None:
         self._next = {p: max(low, offset if back is None else high - back) for p, (low, high) in bounds.items()}
         self._consumer.assign([TopicPartition(self.topic, p, at) for p, at in self._next.items()])
-        return self
 
     def poll(self, timeout: float = 0, limit: int = 2000) -> list[Message]:
         messages = poll_batch(self._consumer, timeout, limit)
@@ -75,7 +84,10 @@ class Follower:
 
     def catch_up(self) -> Iterator[Message]:
         """Everything written so far. Only for topics that are written outside transactions."""
-        for partition, (_, high) in self.bounds().items():
+        return self._read_up_to(self.bounds())
+
+    def _read_up_to(self, bounds: Bounds) -> Iterator[Message]:
+        for partition, (_, high) in bounds.items():
             while self._next.get(partition, high) < high:
                 yield from self.poll(0.1)
 

@@ -14,14 +14,14 @@ RECALLED = 20_000
 
 def recent_outcomes(task: Task, count: int) -> Iterator[Outcome]:
     with closing(Follower(task, Topics.of(task).teacher_labels)) as log:
-        for message in log.start(back=count).catch_up():
+        for message in log.history(count):
             yield from decoded([message], Outcome)
 
 
 def recent_alarms(task: Task, count: int) -> list[tuple[float, Alarm]]:
     """Each with its time."""
     with closing(Follower(task, Topics.of(task).drift)) as log:
-        messages = log.start(back=count).catch_up()
+        messages = log.history(count)
         return [(message.timestamp()[1] / 1000, alarm) for message in messages for alarm in decoded([message], Alarm)]
 
 

@@ -56,8 +56,8 @@ class Ledger:
     def __init__(self, task: Task) -> None:
         self.budget, self._entries = task.budget, dict[bytes | None, Entry]()
         self.caps = {"calls": task.budget.caps, "money": task.budget.money_caps}
-        self._log = Follower(task, Topics.of(task).ledger).start()
-        self.catch_up()
+        self._log = Follower(task, Topics.of(task).ledger)
+        self._read(list(self._log.history()))
 
     def catch_up(self) -> None:
         self._read(list(self._log.catch_up()))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from prometheus_client import (
     CollectorRegistry,
@@ -19,9 +19,11 @@ from prometheus_client import (
 )
 from prometheus_client.registry import Collector
 
-from pipeline.engine import Engine
 from pipeline.records import ALARM_KINDS, REASONS, Prediction
 from pipeline.task import Task
+
+if TYPE_CHECKING:
+    from pipeline.engine import Engine
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 TENTHS = [tenth / 10 for tenth in range(1, 11)]
@@ -147,7 +149,7 @@ class Metrics(Collector):
             self.answers.labels(label).inc(count)
             self.tier_answers.labels(tier).inc(count)
 
-    def report_engine(self, engine: Engine) -> None:
+    def report_engine(self, engine: "Engine") -> None:
         self.model_version.set(engine.model_version)
         self.overload_ratio.set(engine.student.haste)
         self.policy_threshold.set(engine.policy.threshold(engine.pacer.pace(math.inf)))

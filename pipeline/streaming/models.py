@@ -105,14 +105,14 @@ class ModelReader:
         low, high = self._log.bounds()[0]
         back = 4
         while True:
-            model = self._last_whole(self._log.start(back=back).catch_up())
+            model = self._last_whole(self._log.history(back))
             if model or back >= high - low:
                 return model
             back *= 4
 
     def stored(self) -> Iterator[tuple[bytes, Manifest, bytes]]:
         """Every whole model on the topic, oldest first, with its last chunk's key. See `unpacked`."""
-        for message in self._log.start().catch_up():
+        for message in self._log.history():
             if whole := self._assemble(message):
                 yield message.key() or b"", *whole
 
