@@ -51,9 +51,9 @@ def commands(lab: Lab) -> str:
     source, rows = lab.bench.source("isear"), [["What", "Measured"]]
     with lab.rig("isear", preset="linear", budget={"share": 1}, policy={"name": "front-loading"}) as live:
         for preset in PRESETS:
-            simulate = functools.partial(live.command, "simulate", source.path, "--preset", preset, "--no-cache")
-            taken = seconds_for(lambda: simulate().check_returncode())  # noqa: B023
-            rows.append([f"`simulate --preset {preset} --no-cache`, {len(live.rows):,} events", f"{taken:.1f} s"])
+            words = ["--preset", preset, "--no-cache", "--limit", "2000"]
+            taken = seconds_for(lambda: live.command("simulate", source.path, *words).check_returncode())  # noqa: B023
+            rows.append([f"`simulate {' '.join(words)}`", f"{taken:.1f} s"])
         agent, _ = live.start("agent", "teacher")
         rows.append(
             ["the teacher role, with a teacher that answers at once", f"{live.burst(10_000).rate:,.0f} calls a second"]
