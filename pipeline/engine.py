@@ -30,8 +30,8 @@ STRIDE = 16
 """The pace and the detectors are brought up to date every so many events, or eight times a batch."""
 CALM = 0.3
 """In a larger surge, a shortcut would learn the surge instead of the texts, and then hide its end."""
-TRUSTED_AFTER = 150
-"""Until the student has had so many lessons, its evidence says less about the label mix."""
+YOUNG = 150
+"""In lessons."""
 MAX_PENDING = 5000
 RECENT_EVENTS, PROMISE_EVENTS = 2000, 50_000
 
@@ -85,15 +85,16 @@ class Engine:
 
     @property
     def _trust(self) -> float:
-        return min(self.model_lessons / TRUSTED_AFTER, 1)
+        """A young student's evidence says less about the label mix, as far as it lags the answers asked for."""
+        return min((self.model_lessons + 1) / (min(self.pacer.spent, YOUNG) + 1), 1) ** 2
 
     def decide(self, ids: Sequence[str], texts: Sequence[str], available: float = math.inf) -> Decisions:
         """Answer a batch, with at most `available` requests. If the student raises, nothing has changed."""
         texts = [text[: records.MAX_TEACHER_CHARACTERS] for text in texts]
         self.student.teacher_share = self.pacer.pace(available).rate if self.tracker.surge < CALM else None
         guesses, decisions = self.student.guess(texts, self.mix), Decisions()
-        if self._trust < 1:
-            # An untaught student's bias looks like a mix, and its first lessons would then look like a change.
+        if self.model_lessons < YOUNG:
+            # A young student's bias looks like a mix, and its first lessons would then look like a change.
             self.watch.label_mix.start_settling(self.pacer.seen + len(ids))
         stride = max(STRIDE, len(ids) // 8)
         for start in range(0, len(ids), stride):

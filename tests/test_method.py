@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from pipeline.arrays import normalise
 from pipeline.drift.agreement import Tally
 from pipeline.drift.mix import MixTracker
 from pipeline.errors import UserError
@@ -15,6 +16,7 @@ from pipeline.evaluation.scoring import summarise
 from pipeline.evaluation.simulation import simulate
 from pipeline.labels import Labels
 from pipeline.presets import MINILM, NGRAMS
+from pipeline.relabelling import Relabelling
 from pipeline.students import make_student
 from producers.datasets import Row
 from producers.shifts import shifted
@@ -183,3 +185,15 @@ def test_lasting_surge_becomes_the_usual_mix():
     surges = [tracker.follow(evidence)[2][-1] for _ in range(800)]
     assert surges[50] > 0.7 > 0.1 > surges[-1]
     assert tracker.usual == pytest.approx([0.95, 0.05], abs=0.06)
+
+
+def test_teacher_ends_a_surge_that_only_the_students_bias_keeps_up():
+    tracker, student = MixTracker(2), np.tile([0.5, 0.5], (16, 1))
+    tracker.relabel(Relabelling(old=1, new=0, traded=False))
+    tracker.bias = np.array([0.1, 0.9])
+    for stride in range(60):
+        evidence = normalise(student * tracker.bias)
+        number = tracker.follow(evidence)[0]
+        if stride >= 5:
+            tracker.told([number], evidence[:1], np.array([[0.9, 0.1]]))
+    assert (tracker.bias * tracker.mix).argmax() == 0

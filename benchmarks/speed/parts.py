@@ -1,7 +1,5 @@
 """Single parts of the pipeline, timed alone."""
 
-import functools
-
 import numpy as np
 import torch
 

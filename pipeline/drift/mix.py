@@ -22,6 +22,7 @@ LONGEST_SURGE = 4000
 REMEMBERED_STRIDES = 64
 USUAL_START, USUAL_MEMORY = 500.0, 3000.0
 BIAS_START, BIAS_MEMORY = 10.0, 300.0
+REFUTED_BY, REFUTED_OVER = 2, 10
 
 
 @dataclass
@@ -42,6 +43,8 @@ class MixTracker:
         self._usual_counts = self.usual * (USUAL_START + labels)
         self.bias, self._certainty = np.ones(labels), np.full(labels, BIAS_START)
         """`bias` corrects the student's lean towards some labels, which must not be taken for a mix."""
+        self._instead = np.eye(labels)
+        """For each label, what the teacher has lately said of events that were given it in its surge."""
         self._prior = normalise(np.concatenate([[labels * len(SURGES)], np.ones(labels * len(SURGES))]))
         self.belief, self._surging, self._surge_age = self._prior, 0, 0.0
         self._strides: deque[Stride] = deque(maxlen=REMEMBERED_STRIDES)
@@ -117,10 +120,15 @@ class MixTracker:
     def _learn_bias(self, mixes: Array, evidence: Array, targets: Array) -> None:
         """A Newton step for each label, from how much more often the teacher gave it than was expected.
 
-        Answers in a surge count for little: they say more about the surge than about the student.
+        Answers in a surge count for little: they say more about the surge than about the student. But where the
+        teacher keeps giving one other label instead, the surge is the bias's own work, and must not protect it.
         """
         expected = normalise(evidence * mixes)
-        calm = (1 - self._surge(mixes)) ** 2
+        calm, surging = (1 - self._surge(mixes)) ** 2, (self.mix - self.usual).argmax()
+        for target in targets[expected.argmax(axis=1) == surging]:
+            self._instead[surging] += (target - self._instead[surging]) / REFUTED_OVER
+        if self._instead[surging].max() > REFUTED_BY * self._instead[surging, surging]:
+            calm = np.ones_like(calm)
         self._certainty = np.minimum(self._certainty + calm @ (expected * (1 - expected)), BIAS_START + BIAS_MEMORY)
         self.bias = normalise(self.bias * np.exp((calm @ (targets - expected) / self._certainty).clip(-1, 1)) + 1e-6)
 
