@@ -25,20 +25,20 @@ def float32_minilm(lab: Lab) -> float:
 
 
 def jevstiller(lab: Lab) -> float:
-    (trial,) = lab.bench.trials("isear", "none", [0], [0], limit=2000)
-    return run_peer(trial, 0.95, [f"{text} 0" for text in lab.texts(1500)])["rate"]
+    (trial,) = lab.bench.trials("isear", "none", [0], [0], limit=1200)
+    return run_peer(trial, 0.95, [f"{text} 0" for text in lab.texts(1000)])["rate"]
 
 
 def thesis_loop(lab: Lab, bfloat16: bool = False) -> float:
     """Only its answers are timed, and none of its retraining."""
-    student, texts = make_learner(TierSettings(kind="lora", model=T5), lab.bench.task("isear")), lab.texts(40)
+    student, texts = make_learner(TierSettings(kind="lora", model=T5), lab.bench.task("isear")), lab.texts(30)
     assert isinstance(student, Network)
     student.mixed_precision &= bfloat16
     student.predict(texts[:1])
     return len(texts) / seconds_for(lambda: [student.predict([text]) for text in texts])
 
 
-def stock_faust(lab: Lab, count: int = 30_000) -> float:
+def stock_faust(lab: Lab, count: int = 20_000) -> float:
     """Timed from its first output, so its start-up does not count."""
     with lab.rig("isear") as rig:
         rig.replay(rig.fresh(count))

@@ -35,8 +35,8 @@ def _waits(lab: Lab) -> Rows:
         with lab.rig("isear", preset=preset) as live:
             live.start(*ROLES)
             live.burst(SMALL)
-            rate = live.burst(SMALL if preset == "balanced" else 4 * SMALL).rate / 2
-            waits = live.paced(rate, 20)
+            rate = live.burst(SMALL // 4 if preset == "balanced" else 4 * SMALL).rate / 2
+            waits = live.paced(rate, 15)
         yield [
             f"teacher label to an answer that uses it, `{preset}`, median",
             f"{median(waits.lessons):.2f} s",

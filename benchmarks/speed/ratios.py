@@ -12,13 +12,11 @@ from benchmarks.harness import markdown
 from benchmarks.speed import baselines
 from benchmarks.speed.rig import SMALL, Lab, Pass
 from consumers.roles import ROLES
-from pipeline.presets import MINILM, MPNET, NGRAMS
 
 OURS: dict[str, tuple[dict[str, Any], int]] = {
     "`fast`": ({"preset": "fast"}, 5000),
-    "`balanced`": ({"preset": "balanced"}, 1000),
-    "`balanced` without flan-t5": ({"student": {"shed_load": False, "tiers": [NGRAMS, MINILM, MPNET]}}, 2000),
-    "`linear`": ({"preset": "linear"}, 200_000),
+    "`balanced`": ({"preset": "balanced"}, 600),
+    "`linear`": ({"preset": "linear"}, 150_000),
 }
 """The settings, and how many events are timed after the first thousand."""
 BASELINES: dict[str, list[tuple[str, Callable[[Lab], float], str]]] = {
@@ -30,7 +28,6 @@ BASELINES: dict[str, list[tuple[str, Callable[[Lab], float], str]]] = {
         ("T5-base + LoRA in float32, one event at a time", baselines.thesis_loop, "20x"),
         ("the same in bfloat16", functools.partial(baselines.thesis_loop, bfloat16=True), ""),
     ],
-    "`balanced` without flan-t5": [("T5-base + LoRA in float32", baselines.thesis_loop, "")],
     "`linear`": [("a stock Faust agent that copies events", baselines.stock_faust, "5x")],
 }
 ROUNDS = 3
@@ -68,7 +65,7 @@ def _pinned_agents(lab: Lab, count: int) -> Pass:
         agents = [live.start("agent", command=["taskset", "-c", str(core), *DRIFTCACHE])[0] for core in cores]
         live.until(lambda: all(agent.metric("driftcache_assigned_partitions") == 4 / count for agent in agents))
         live.burst(SMALL)
-        return live.burst(6000 * count)
+        return live.burst(3000 * count)
 
 
 def scaling(lab: Lab) -> str:

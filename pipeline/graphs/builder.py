@@ -1,6 +1,6 @@
 """Writes an ONNX graph whose matrix products are in int8.
 
-Each token is scaled by itself, so a text's features do not depend on which texts share its batch.
+Each token is scaled by itself, so the texts that share a batch affect each other's features only by rounding.
 """
 
 from collections.abc import Callable

@@ -18,12 +18,9 @@ class T5(PackedModel):
         config = self.config
         self.width, self.heads = config["d_model"], config["num_heads"]
         self._words = self.weights("shared.weight").astype(np.float16)
-        buckets = relative_buckets(
-            config["relative_attention_num_buckets"], config.get("relative_attention_max_distance", 128)
-        )
-        self.distance_bias = self.weights("encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight")[
-            buckets
-        ].T
+        farthest = config.get("relative_attention_max_distance", 128)
+        biases = self.weights("encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight")
+        self.distance_bias = biases[relative_buckets(len(biases), farthest)].T
         graph = Graph(self.heads)
         x = graph.input("embeddings")
         for block in range(config["num_layers"]):
