@@ -30,8 +30,8 @@ STRIDE = 16
 """The pace and the detectors are brought up to date every so many events, or eight times a batch."""
 CALM = 0.3
 """In a larger surge, a shortcut would learn the surge instead of the texts, and then hide its end."""
-YOUNG = 150
-"""In lessons."""
+YOUNG, YOUNG_EVENTS = 150, 1000
+"""In lessons, and in events: a stream that needs few calls must not go without alarms for long."""
 MAX_PENDING = 5000
 RECENT_EVENTS, PROMISE_EVENTS = 2000, 50_000
 
@@ -93,7 +93,7 @@ class Engine:
         texts = [text[: records.MAX_TEACHER_CHARACTERS] for text in texts]
         self.student.teacher_share = self.pacer.pace(available).rate if self.tracker.surge < CALM else None
         guesses, decisions = self.student.guess(texts, self.mix), Decisions()
-        if self.model_lessons < YOUNG:
+        if self.model_lessons < YOUNG and (self.pacer.seen < YOUNG_EVENTS or self._trust < 0.5):
             # A young student's bias looks like a mix, and its first lessons would then look like a change.
             self.watch.label_mix.start_settling(self.pacer.seen + len(ids))
         stride = max(STRIDE, len(ids) // 8)

@@ -149,7 +149,7 @@ def test_shadow_mode_asks_about_everything_within_the_budget(pipeline, tickets):
         sum(answer["source"] == "teacher" for answer in answers.values()) == 500 == Ledger(pipeline.task).spent("total")
     )
     needed = teacher.metric("driftcache_shadow_answers_total", result="needed")
-    assert 50 < needed == learned(pipeline) <= 120
+    assert 25 < needed == learned(pipeline) <= 120
     shadow = json.loads(pipeline.command("status", "TASK", "--json").stdout)["shadow"]
     assert shadow["calls_saved"] == pytest.approx(1 - needed / 500)
     assert shadow["agreement"] == pytest.approx(
