@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+import loky
 
 from pipeline.cli.terminal import progress_bar
-from pipeline.cores import usable_cores
 from pipeline.evaluation.scoring import Summary
 from pipeline.evaluation.sweep import curve, sweep
 from pipeline.evaluation.trials import Source, Trial
@@ -45,7 +45,7 @@ class Bench:
     folder: Path
     name: str
     resume: bool = False
-    jobs: int = usable_cores()
+    jobs: int = loky.cpu_count()
 
     def __post_init__(self) -> None:
         self._journal = HERE / "runs" / f"{self.name}.jsonl"

@@ -122,6 +122,7 @@ class _Trainer:
 
     def _publish(self) -> None:
         self._version += 1
+        self._training.detector.published(self._version)
         period = int(time.time() // KEEP_SECONDS)
         slot = f"{KEPT_SLOT}{period % KEPT_MODELS}" if period != self._kept_period else str(self._version % 2)
         size = self._send(self._topics.models, self._student.export(), self._version, slot)

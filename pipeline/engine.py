@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline import records
-from pipeline.arrays import TINY, Array, normalise
+from pipeline.arrays import Array, normalise
 from pipeline.bounded import Recent
 from pipeline.decisions import Choices, Decisions, Recorder
 from pipeline.drift.agreement import Tally
 from pipeline.drift.calibration import Calibration
+from pipeline.drift.freshness import freshness
 from pipeline.drift.mix import MixTracker
 from pipeline.drift.watch import Watch
 from pipeline.policies import make_policy
@@ -41,7 +42,6 @@ class _Beliefs:
     """What the engine makes of one stride's events."""
 
     stride: int
-    evidence: Array
     offsets: Array
     """What the student's probabilities were multiplied by."""
     probabilities: Array
@@ -50,7 +50,9 @@ class _Beliefs:
 
 class _Pending(NamedTuple):
     stride: int
-    evidence: Array
+    probabilities: Array
+    """The student's own."""
+    lessons: int
     raw_doubt: float
     label: int
 
@@ -86,7 +88,7 @@ class Engine:
     @property
     def _trust(self) -> float:
         """A young student's evidence says less about the label mix, as far as it lags the answers asked for."""
-        return min((self.model_lessons + 1) / (min(self.pacer.spent, YOUNG) + 1), 1) ** 2
+        return float(freshness(self.model_lessons, min(self.pacer.spent, YOUNG)))
 
     def decide(self, ids: Sequence[str], texts: Sequence[str], available: float = math.inf) -> Decisions:
         """Answer a batch, with at most `available` requests. If the student raises, nothing has changed."""
@@ -111,13 +113,13 @@ class Engine:
         return decisions
 
     def _believe(self, probabilities: Array) -> _Beliefs:
-        evidence = normalise(probabilities * self.tracker.bias + TINY)
+        evidence = self.tracker.evidence(probabilities)
         stride, mixes, surges = (
             self.tracker.follow(evidence, self._trust) if self._tracking else (0, evidence, evidence)
         )
         if not self._drift.track_mix:
-            return _Beliefs(stride, evidence, np.ones_like(evidence), probabilities, np.zeros(len(evidence)))
-        return _Beliefs(stride, evidence, mixes * self.tracker.bias, normalise(evidence * mixes), surges)
+            return _Beliefs(stride, np.ones_like(evidence), probabilities, np.zeros(len(evidence)))
+        return _Beliefs(stride, mixes * self.tracker.bias, normalise(evidence * mixes), surges)
 
     def _choose(self, ids: Sequence[str], texts: Sequence[str], guesses: Guesses, left: float) -> Choices:
         """Label one stride, and settle which of its events go to the teacher."""
@@ -140,7 +142,11 @@ class Engine:
             tally.add(doubts * is_new, np.where(wanted == asked, np.where(is_new, chances, 1), 0), asked)
         for row in np.flatnonzero(asked).tolist():
             self._pending[ids[row]] = _Pending(
-                beliefs.stride, beliefs.evidence[row].copy(), raw_doubts[row], labels[row]
+                beliefs.stride,
+                guesses.probabilities[row].copy(),
+                self.model_lessons,
+                raw_doubts[row],
+                labels[row],
             )
         denied = (wanted & ~asked) | (pace.calls_left < 1)
         return Choices(
@@ -174,10 +180,11 @@ class Engine:
             if label in self.labels.names:
                 heard.append((*pending, disagreed, self.labels.vector(outcome.probabilities)))
         if heard:
-            strides, evidence, raw_doubts, labels, disagreements, targets = map(np.array, zip(*heard, strict=True))
+            columns = map(np.array, zip(*heard, strict=True))
+            strides, guesses, lessons, raw_doubts, labels, disagreements, targets = columns
             self._calibration.add(raw_doubts, labels, disagreements)
             if self._tracking:
-                self.tracker.told(strides.tolist(), evidence, targets)
+                self.tracker.told(strides.tolist(), guesses, targets, freshness(lessons, self.model_lessons))
 
     def notice(self, alarm: Alarm) -> None:
         """Hear of the trainer's alarm that the teacher has changed its mind."""

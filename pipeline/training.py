@@ -62,10 +62,10 @@ class Training:
         (taught, lessons), alarms = self.lessons_of(outcomes), []
         for outcome, target, mix in zip(taught, lessons.targets, lessons.mixes, strict=True) if self._watching else ():
             request = outcome.request
-            if not (outcome.calls and request.student.model_version):
+            if not outcome.calls:
                 continue
             guess = normalise(self._labels.vector(request.probabilities) + 1e-5)
-            if alarm := self.detector.update(guess, mix, int(target.argmax())):
+            if alarm := self.detector.update(guess, mix, request.student.model_version, int(target.argmax())):
                 alarm.event_id, alarm.position = request.student.id, request.position
                 alarms.append(alarm)
                 if change := Relabelling.of(alarm, self._labels.names):

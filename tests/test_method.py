@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pipeline.arrays import normalise
 from pipeline.drift.agreement import Tally
-from pipeline.drift.mix import MixTracker
+from pipeline.drift.mix import REMEMBERED_STRIDES, MixTracker
+from pipeline.drift.teacher import MATURE, TeacherDetector
 from pipeline.errors import UserError
 from pipeline.evaluation.scoring import summarise
 from pipeline.evaluation.simulation import simulate
@@ -63,17 +63,34 @@ def test_teachers_label_stands_against_any_surge(steady):
     assert all(label == answer for label, answer in taught)
 
 
-def test_late_answer_counts_where_it_belongs():
+@pytest.mark.parametrize(("strides", "size"), [(20, 16), (2 * REMEMBERED_STRIDES, 2)])
+def test_late_answer_counts_where_it_belongs(strides, size):
     flat, targets = np.full((16, 3), 1 / 3), np.eye(3)[[0] * 8]
     prompt, late = MixTracker(3), MixTracker(3)
     prompt.told([prompt.follow(flat)[0]] * 8, flat[:8], targets)
     first = late.follow(flat)[0]
     for tracker in (prompt, late):
-        for _ in range(20):
-            tracker.follow(flat)
+        for _ in range(strides):
+            tracker.follow(flat[:size])
     late.told([first] * 8, flat[:8], targets)
     assert late.mix[0] > 0.6
     assert late.mix == pytest.approx(prompt.mix, abs=0.12)
+
+
+def test_answers_that_were_on_their_way_together_correct_a_bias_once():
+    tracker, student = MixTracker(2), np.array([[0.55, 0.45]] * 4)
+    for number in [tracker.follow(student)[0] for _ in range(60)]:
+        tracker.told([number] * 4, student, np.eye(2)[[0, 1, 0, 1]])
+    assert tracker.evidence(student)[0] == pytest.approx([0.5, 0.5], abs=0.03)
+
+
+@pytest.mark.parametrize(("known", "alarmed"), [(0, False), (10, False), (MATURE, True)])
+def test_only_a_model_that_had_learned_a_label_can_be_surprised_by_it(known, alarmed):
+    detector, mix, sure = TeacherDetector(["a", "b"]), np.full(2, 0.5), np.eye(2) * 0.98 + 0.01
+    for label in [1] * known + [0] * 50:
+        detector.update(sure[label], mix, 1, label)
+    detector.published(2)
+    assert any(detector.update(sure[0], mix, 2, 1) for _ in range(100)) == alarmed
 
 
 def test_alarms_say_what_changed(tickets, steady):
@@ -192,8 +209,7 @@ def test_teacher_ends_a_surge_that_only_the_students_bias_keeps_up():
     tracker.relabel(Relabelling(old=1, new=0, traded=False))
     tracker.bias = np.array([0.1, 0.9])
     for stride in range(60):
-        evidence = normalise(student * tracker.bias)
-        number = tracker.follow(evidence)[0]
+        number = tracker.follow(tracker.evidence(student))[0]
         if stride >= 5:
-            tracker.told([number], evidence[:1], np.array([[0.9, 0.1]]))
+            tracker.told([number], student[:1], np.array([[0.9, 0.1]]))
     assert (tracker.bias * tracker.mix).argmax() == 0

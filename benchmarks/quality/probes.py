@@ -52,7 +52,7 @@ class Probe(Trial):
             (change,), agreed = run.changes, answers == teacher
             told = np.cumsum([prediction.reason == SELECTED for prediction in run.predictions])
             told -= told[change]
-            later = int(told.searchsorted(300))
+            later = min(int(told.searchsorted(300)), len(told) - 1)
             alarms = [int(told[a.position - 1]) for a in run.alarms if a.kind == "teacher" and a.position > change]
             extras["answers_to_alarm"] = min(alarms, default=None)
             extras["agreement_lost"] = agreed[change - 1000 : change].mean() - agreed[later : later + 1000].mean()

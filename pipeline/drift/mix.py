@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array, normalise, softmax
+from pipeline.arrays import TINY, Array, normalise, softmax
 from pipeline.relabelling import Relabelling
 
 SURGES = np.array([0.25, 0.5, 0.75, 0.95])
@@ -27,7 +27,7 @@ REFUTED_BY, REFUTED_OVER = 2, 10
 
 @dataclass
 class Stride:
-    """Some consecutive events. Kept for a while, so that a late answer counts at the place it belongs to."""
+    """Some consecutive events. A late answer counts at the stride it belongs to, or else at the oldest that is kept."""
 
     number: int
     before: Array
@@ -56,6 +56,9 @@ class MixTracker:
     @property
     def surge(self) -> float:
         return float(self._surge(self.mix))
+
+    def evidence(self, guesses: Array) -> Array:
+        return normalise(guesses * self.bias + TINY)
 
     def mixes(self, beliefs: Array) -> Array:
         surge = beliefs[..., 1:].reshape(*beliefs.shape[:-1], -1, len(SURGES)) @ SURGES
@@ -90,19 +93,23 @@ class MixTracker:
         self._learn_usual(latest, normalise(evidence * latest).sum(axis=0))
         return stride.number, mixes, surges
 
-    def told(self, numbers: list[int], evidence: Array, targets: Array) -> None:
-        """Only what a label adds to the evidence counts, so it does not matter which events were asked about."""
+    def told(self, numbers: list[int], guesses: Array, targets: Array, freshness: Array | float = 1) -> None:
+        """Only what a label adds to the evidence counts, so it does not matter which events were asked about.
+
+        The student's `guesses` get the present bias. With their own, each late answer would correct one fault again.
+        """
+        evidence = self.evidence(guesses)
         surprises = self._log_ratios(targets) - self._log_ratios(evidence)
         first = self._strides[0].number
         for number, surprise in zip(numbers, surprises, strict=True):
-            if number >= first:
-                self._strides[number - first].weight += surprise
+            self._strides[max(number - first, 0)].weight += surprise
         belief, mixes = None, {}
         for stride in list(self._strides)[max(min(numbers) - first, 0) :]:
             stride.before = stride.before if belief is None else np.log(belief)
             self.belief = belief = self._after(stride)
             mixes[stride.number] = self.mix
-        self._learn_bias(np.array([mixes.get(number, self.mix) for number in numbers]), evidence, targets)
+        then = np.array([mixes.get(number, self.mix) for number in numbers])
+        self._learn_bias(then, evidence, targets, freshness)
 
     def _learn_usual(self, mix: Array, counts: Array) -> None:
         """Count the events that no surge explains, and those of a surge so long that it is the new usual."""
@@ -117,7 +124,7 @@ class MixTracker:
         """No label is ever so rare that a few of its events would pass for a surge."""
         return 0.95 * normalise(self._usual_counts) + 0.05 / len(self._usual_counts)
 
-    def _learn_bias(self, mixes: Array, evidence: Array, targets: Array) -> None:
+    def _learn_bias(self, mixes: Array, evidence: Array, targets: Array, freshness: Array | float) -> None:
         """A Newton step for each label, from how much more often the teacher gave it than was expected.
 
         Answers in a surge count for little: they say more about the surge than about the student. But where the
@@ -129,6 +136,7 @@ class MixTracker:
             self._instead[surging] += (target - self._instead[surging]) / REFUTED_OVER
         if self._instead[surging].max() > REFUTED_BY * self._instead[surging, surging]:
             calm = np.ones_like(calm)
+        calm = calm * freshness
         self._certainty = np.minimum(self._certainty + calm @ (expected * (1 - expected)), BIAS_START + BIAS_MEMORY)
         self.bias = normalise(self.bias * np.exp((calm @ (targets - expected) / self._certainty).clip(-1, 1)) + 1e-6)
 

@@ -49,6 +49,7 @@ def simulate(
                     alarms.append(alarm)
             if seen < len(rows) and student.refresh(seen):
                 engine.model_version, engine.model_lessons = engine.model_version + 1, training.lessons
+                training.detector.published(engine.model_version)
             estimates.append(engine.recent.interval())
             advance(len(batch))
     run = Run(task, rows, [answers[row.id] for row in rows], calls, alarms, time.perf_counter() - started)

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 
+import loky
 import numpy as np
 import safetensors
 
 from pipeline.arrays import Array, Tensors
-from pipeline.cores import usable_cores
 from pipeline.graphs.builder import GELU_ZERO, Graph
 from pipeline.hub import config_of, loading, model_file
 from pipeline.tokens import Ids, in_batches
@@ -42,7 +42,8 @@ class PackedModel(ABC):
             graph, output = self.build()
             self._session = graph.session(output)
         self._inputs = [node.name for node in self._session.get_inputs()]
-        self._pool = ThreadPoolExecutor(usable_cores())
+        self._cores = loky.cpu_count()
+        self._pool = ThreadPoolExecutor(self._cores)
 
     def _plain(self, name: str) -> str:
         name = name.removeprefix(f"{self.config['model_type']}.")
@@ -61,7 +62,7 @@ class PackedModel(ABC):
     def embed(self, tokens: Array, positions: Array) -> Array: ...
 
     def __call__(self, ids: Ids) -> Array:
-        shared = sum(map(len, ids)) // usable_cores() + max(map(len, ids))
+        shared = sum(map(len, ids)) // self._cores + max(map(len, ids))
         return in_batches(self._run, ids, min(BATCH_TOKENS, shared), MAX_PADDING, self._pool.map)
 
     def _run(self, ids: Ids) -> Array:
