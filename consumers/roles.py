@@ -39,6 +39,9 @@ def run_role(name: str, task: Task, on_ready: Callable[[], object] = int, port: 
 
     def ready() -> None:
         if not is_ready.is_set():
+            # The heads' matrices are small, and spinning BLAS threads would take cores from the encoders.
+            # Only libraries that are loaded can be limited, and SciPy's comes with the student.
+            threadpool_limits(1, "blas")
             is_ready.set()
             role.metrics.role_ready.set(1)
             log.info("ready")
@@ -56,8 +59,5 @@ def run_role(name: str, task: Task, on_ready: Callable[[], object] = int, port: 
         listen(role, first_port, len(ROLES), lambda: is_ready.is_set() and not role.stop.is_set())
     if name in PATIENT:
         os.nice(NICENESS)
-    run = ROLES.load(name)
-    # The heads' matrices are small, and spinning BLAS threads would take cores from the encoders.
-    with threadpool_limits(1, "blas"):
-        run(role)
+    ROLES.load(name)(role)
     log.info("stopped")

@@ -102,7 +102,14 @@ class Rig(Cluster):
         broker = [child for child in psutil.Process().children() if child.name() == "java"]
         goal, before, started = self.predictions.written() + count, (_cpu(roles), _cpu(broker)), time.perf_counter()
         producer.commit_transaction(60)
-        self.until(lambda: self.predictions.written() >= goal, 1800)
+
+        def finished() -> bool:
+            """Each look costs the broker nine requests, so it looks seldom while the end is far."""
+            left = goal - self.predictions.written()
+            time.sleep((time.perf_counter() - started) * max(left, 0) / count / 2)
+            return left <= 0
+
+        self.until(finished, 1800)
         return Pass(count, time.perf_counter() - started, _cpu(roles) - before[0], _cpu(broker) - before[1])
 
     def agent_megabytes(self, field: str = "VmHWM") -> float:
