@@ -1,16 +1,32 @@
 """BERT and MPNet, summed over each text's tokens."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pipeline.arrays import Array
 from pipeline.graphs.builder import Graph
 from pipeline.graphs.packed import PackedModel, relative_buckets
 
-MIXED = 16
 ATTENTION = {
     "bert": ("self.query", "self.key", "self.value", "output.dense", "output.LayerNorm"),
     "mpnet": ("attn.q", "attn.k", "attn.v", "attn.o", "LayerNorm"),
 }
+
+
+class _Normed(NamedTuple):
+    """A layer norm's output. Its gain and shift are kept apart, to be folded into the weights that follow."""
+
+    graph: Graph
+    standard: str
+    gain: Array
+    shift: Array
+
+    def linear(self, weights: Array, biases: Array) -> str:
+        return self.graph.linear_of_standard(self.standard, weights * self.gain, biases + weights @ self.shift)
+
+    def plus(self, biases: Array | int) -> str:
+        return self.graph.Add(self.graph.Mul(self.standard, self.gain), self.shift + biases)
 
 
 class Bert(PackedModel):
@@ -28,26 +44,27 @@ class Bert(PackedModel):
         for layer in range(self.config["num_hidden_layers"]):
             x = self._attend(graph, x, f"encoder.layer.{layer}.attention")
             x = self._feed_forward(graph, x, f"encoder.layer.{layer}")
-        return graph, graph.MatMul(graph.input("membership"), x)
+        return graph, graph.MatMul(graph.input("membership"), x.plus(0))
 
     def _pair(self, name: str) -> tuple[Array, Array]:
         return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
 
-    def _norm(self, graph: Graph, x: str, name: str) -> str:
-        return graph.LayerNormalization(x, *self._pair(name), epsilon=self.config.get("layer_norm_eps", 1e-12))
+    def _norm(self, graph: Graph, x: str, name: str) -> _Normed:
+        epsilon = self.config.get("layer_norm_eps", 1e-12)
+        return _Normed(graph, graph.LayerNormalization(x, np.ones(self.width), epsilon=epsilon), *self._pair(name))
 
-    def _attend(self, graph: Graph, x: str, name: str) -> str:
+    def _attend(self, graph: Graph, x: _Normed, name: str) -> _Normed:
         *parts, norm = (f"{name}.{part}" for part in ATTENTION[self.config["model_type"]])
         query, key, value, (out, out_bias) = map(self._pair, parts)
         scale = (self.width / self.heads) ** -0.5
         weights, biases = (np.concatenate([q * scale, k, v]) for q, k, v in zip(query, key, value, strict=True))
-        attended = graph.attention(graph.Add(graph.linear(x, weights, MIXED), biases), self.width)
-        return self._norm(graph, graph.Add(graph.Add(graph.linear(attended, out), out_bias), x), norm)
+        attended = graph.attention(x.linear(weights, biases), self.width)
+        return self._norm(graph, graph.Add(graph.linear(attended, out), x.plus(out_bias)), norm)
 
-    def _feed_forward(self, graph: Graph, x: str, name: str) -> str:
-        (up, up_bias), (down, bias) = self._pair(f"{name}.intermediate.dense"), self._pair(f"{name}.output.dense")
-        change = graph.linear(graph.BiasGelu(graph.linear(x, up, MIXED), up_bias), down, after_gelu=True)
-        return self._norm(graph, graph.Add(graph.Add(change, bias), x), f"{name}.output.LayerNorm")
+    def _feed_forward(self, graph: Graph, x: _Normed, name: str) -> _Normed:
+        up, (down, bias) = self._pair(f"{name}.intermediate.dense"), self._pair(f"{name}.output.dense")
+        change = graph.linear(graph.Gelu(x.linear(*up)), down, after_gelu=True)
+        return self._norm(graph, graph.Add(change, x.plus(bias)), f"{name}.output.LayerNorm")
 
     def embed(self, tokens: Array, positions: Array) -> Array:
         return self._words[tokens] + self._positions[positions]

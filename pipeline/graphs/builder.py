@@ -1,8 +1,9 @@
 """Writes an ONNX graph whose matrix products are in int8.
 
-Each token is scaled by itself, so the texts that share a batch affect each other's features only by rounding.
+No scale depends on other tokens, so the texts that share a batch affect each other's features only by rounding.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,9 @@ from scipy.linalg import hadamard
 
 from pipeline.arrays import Array
 
-FUSED = ("MatMulIntegerToFloat", "FusedMatMul", "BiasGelu", "FastGelu")
+FUSED = ("MatMulIntegerToFloat", "FusedMatMul", "Gelu", "FastGelu")
 """ONNX Runtime's own operators."""
+DEVIATIONS = 5
 GELU_FLOOR, GELU_ZERO = 0.17, 16
 """GELU never goes below minus this, so most of a byte's range can go to its positive side."""
 
@@ -58,19 +60,37 @@ class Graph:
             self._graph.input.append(helper.make_tensor_value_info(name, element, None))
         return name
 
-    def linear(self, x: str, weights: Array, mixed: int = 1, after_gelu: bool = False, rows: str = "tokens") -> str:
-        """`x @ weights.T`.
+    def _rotated(self, x: str, weights: Array, mixed: int) -> tuple[str, Array]:
+        """A few huge channels would leave the rest no precision.
 
-        A few huge channels would leave the rest no precision. So up to `mixed` neighbours are first rotated into
-        each other, and the weights with them, which leaves the product as it is (QuaRot, Ashkboos et al., 2024).
+        So up to `mixed` neighbours are rotated into each other, and the weights with them, which leaves the product as
+        it is (QuaRot, Ashkboos et al., 2024).
         """
         width = weights.shape[1]
-        if (block := int(np.gcd(mixed, width))) > 1:
-            rotation = (hadamard(block) / block**0.5).astype("f")
-            x = self.Reshape(self.MatMul(self.Reshape(x, [-1, block]), rotation), [-1, width])
-            weights = (weights.reshape(-1, block) @ rotation).reshape(weights.shape)
-        scales = np.maximum(np.abs(weights).max(axis=1), 1e-12) / 127
-        rounded = np.rint(weights / scales[:, None]).astype(np.int8).T
+        if (block := int(np.gcd(mixed, width))) == 1:
+            return x, weights
+        rotation = (hadamard(block) / block**0.5).astype("f")
+        x = self.Reshape(self.MatMul(self.Reshape(x, [-1, block]), rotation), [-1, width])
+        return x, (weights.reshape(-1, block) @ rotation).reshape(weights.shape)
+
+    def linear_of_standard(self, x: str, weights: Array, biases: Array) -> str:
+        """`x @ weights.T + biases`, for rows of variance 1. One scale fits them all, which saves four passes.
+
+        It leaves room for a row with all its variance in two channels, which the rotation brings down to `DEVIATIONS`.
+        """
+        width = weights.shape[1]
+        block = math.gcd(2 ** int(2 * width / DEVIATIONS**2).bit_length(), width)
+        x, weights = self._rotated(x, weights, block)
+        rounded, scales = _rounded(weights)
+        step, zero = max(DEVIATIONS, (2 * width / block) ** 0.5) / 127, np.uint8(128)
+        return self.MatMulIntegerToFloat(
+            self.QuantizeLinear(x, step, zero), rounded, step, scales, zero, np.int8(0), biases
+        )
+
+    def linear(self, x: str, weights: Array, mixed: int = 1, after_gelu: bool = False, rows: str = "tokens") -> str:
+        """`x @ weights.T`, with a scale for each row."""
+        x, weights = self._rotated(x, weights, mixed)
+        rounded, scales = _rounded(weights)
         peak, zero = self.ReduceMax(x, axes=[1], keepdims=0), GELU_ZERO if after_gelu else 128
         below = GELU_FLOOR / zero if after_gelu else self.Div(self.ReduceMin(x, axes=[1], keepdims=0), -128.0)
         step = self.Max(self.Div(peak, 255.0 - zero), below, 1e-12)
@@ -103,6 +123,12 @@ class Graph:
         session = onnxruntime.InferenceSession(self._model.SerializeToString(), options, ["CPUExecutionProvider"])
         session._model_bytes = None  # It keeps them only for changing to another provider.
         return session
+
+
+def _rounded(weights: Array) -> tuple[Array, Array]:
+    """Transposed and in int8, and each output's scale."""
+    scales = np.maximum(np.abs(weights).max(axis=1), 1e-12) / 127
+    return np.rint(weights / scales[:, None]).astype(np.int8).T, scales
 
 
 def _sums_overflow() -> bool:
