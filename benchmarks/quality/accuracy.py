@@ -51,6 +51,8 @@ def costs(bench: Bench) -> str:
     cases: dict[str, tuple[str, dict[str, Any]]] = {
         "answers 50 events late, sorted": ("label", {"delay": 50}),
         "answers 50 events late, shuffled": ("none", {"delay": 50}),
+        "answers 1,000 events late, sorted": ("label", {"delay": 1000}),
+        "answers 1,000 events late, shuffled": ("none", {"delay": 1000}),
         "no drift handling, shuffled": ("none", {"drift": {"track_mix": False, "alarms": False}}),
     }
     base = default_runs(bench, **QUICK)

@@ -18,6 +18,7 @@ def _measure(lab: Lab, data: str, preset: str) -> list[str]:
         start_up = seconds_for(lambda: live.start(*ROLES))
         small = live.burst(SMALL // 5 if (data, preset) == ("imdb", "balanced") else SMALL)
         rate = live.burst(int(2 * small.rate)).rate
+        rate = live.burst(int(2 * rate)).rate
         waits = 1000 * np.quantile(live.paced(min(rate / 2, 5000), 5).answers, [0.5, 0.99])
         large = live.burst(int(rate * lab.seconds))
         before, after = (start_up, small.rate, large.events, large.rate), (*waits, live.agent_megabytes())
