@@ -48,11 +48,11 @@ class Probe(Trial):
                 name: [int((answers[inside][gold[inside] == i] == i).sum()), int((gold[inside] == i).sum())]
                 for i, name in enumerate(run.task.labels)
             }
-        elif len(run.changes) == 1:
+        elif self.shift in ("concept", "concept-swap"):
             (change,), agreed = run.changes, answers == teacher
             told = np.cumsum([prediction.reason == SELECTED for prediction in run.predictions])
             told -= told[change]
-            later = min(int(told.searchsorted(300)), len(told) - 1)
+            later = int(told.searchsorted(300))
             alarms = [int(told[a.position - 1]) for a in run.alarms if a.kind == "teacher" and a.position > change]
             extras["answers_to_alarm"] = min(alarms, default=None)
             extras["agreement_lost"] = agreed[change - 1000 : change].mean() - agreed[later : later + 1000].mean()
