@@ -2,7 +2,7 @@
 
 import logging
 
-from pipeline.settings import TeacherSettings
+from pipeline.settings.teacher import TeacherSettings
 from pipeline.teachers.base import Attempt
 
 FAILURES_IN_A_ROW = 8

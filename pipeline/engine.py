@@ -23,7 +23,7 @@ from pipeline.policies.promise import Promise
 from pipeline.records import Alarm, Outcome, Prediction
 from pipeline.relabelling import Relabelling
 from pipeline.repeats import Repeats
-from pipeline.settings import Budget
+from pipeline.settings.budget import Budget
 from pipeline.students.base import Guesses, Student
 from pipeline.task import Task
 

@@ -4,7 +4,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from pipeline.errors import UserError
-from pipeline.settings import suggestion
+from pipeline.settings.table import suggestion
 
 
 class Registry(dict[str, str]):

@@ -20,21 +20,14 @@ from pydantic import (
 from pipeline.errors import UserError
 from pipeline.labels import Labels
 from pipeline.presets import DEFAULT_PRESET, PRESETS
-from pipeline.settings import (
-    Budget,
-    DriftSettings,
-    FeedbackSettings,
-    InputSettings,
-    KafkaSettings,
-    MetricsSettings,
-    PolicySettings,
-    ShadowSettings,
-    StudentSettings,
-    Table,
-    TaskPath,
-    TeacherSettings,
-    suggestion,
-)
+from pipeline.settings.budget import Budget
+from pipeline.settings.input import InputSettings
+from pipeline.settings.kafka import KafkaSettings
+from pipeline.settings.policy import PolicySettings
+from pipeline.settings.student import StudentSettings
+from pipeline.settings.switches import DriftSettings, FeedbackSettings, MetricsSettings, ShadowSettings
+from pipeline.settings.table import Table, TaskPath, suggestion
+from pipeline.settings.teacher import TeacherSettings
 
 TEXT = "\x00text\x00"
 MAX_LABELS = 500

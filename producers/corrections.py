@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.errors import UserError
 from pipeline.labels import Labels
 from pipeline.records import MAX_TEACHER_CHARACTERS, Feedback
-from pipeline.settings import suggestion
+from pipeline.settings.table import suggestion
 from producers.tables import cell_text, read_table
 
 

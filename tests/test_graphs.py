@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pipeline.graphs import builder
 from pipeline.graphs.packed import relative_buckets
 from pipeline.presets import MINILM, MPNET
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.encoders import make_encoder
 from pipeline.tokens import MAX_TOKENS, in_batches
 from tests.support.parts import SMALL_T5, ticket_task

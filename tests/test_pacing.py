@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.policies.pacing import Pacer
-from pipeline.settings import Budget
+from pipeline.settings.budget import Budget
 from pipeline.streaming.ledger import windows
 
 batches = st.lists(st.lists(st.booleans(), min_size=1, max_size=40), max_size=30)

@@ -13,7 +13,8 @@ from pipeline.policies.base import View
 from pipeline.policies.pacing import Pace
 from pipeline.policies.thresholds import Threshold
 from pipeline.presets import NGRAMS
-from pipeline.settings import PolicySettings, TierSettings
+from pipeline.settings.policy import PolicySettings
+from pipeline.settings.student import TierSettings
 from pipeline.students import make_student
 from pipeline.students.learners import make_learner
 from pipeline.students.online_cascade import expected_cost

@@ -8,7 +8,7 @@ from benchmarks.papers.cascade import half
 from benchmarks.quality.probes import Probe
 from pipeline.evaluation.scoring import Summary
 from pipeline.presets import FLAN, MINILM, MPNET, NGRAMS, PRESETS
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 
 STREAMS = {"label": "sorted by label", "label:0.5": "sorted, half shuffled", "none": "shuffled"}
 THESIS = {"label": ".603 .552 .764 .901", "label:0.5": ".645 - - -", "none": ".665 .688 .716 .888"}

@@ -10,7 +10,7 @@ from benchmarks.peer import run_peer
 from benchmarks.speed.rig import Lab, seconds_for
 from pipeline import networks
 from pipeline.presets import MINILM, T5
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.learners import make_learner
 from pipeline.students.learners.network import Network
 from pipeline.tokens import tokenise

@@ -8,7 +8,7 @@ from benchmarks.speed.presets import PRESETS
 from benchmarks.speed.rig import Lab, seconds_for
 from pipeline.hub import config_of, load_tokenizer
 from pipeline.presets import FLAN, MINILM, MPNET
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.encoders import make_encoder
 from pipeline.tokens import tokenise
 

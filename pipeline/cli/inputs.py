@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.errors import UserError
 from pipeline.evaluation.trials import Source, Trial
 from pipeline.policies import POLICIES
-from pipeline.settings import Budget
+from pipeline.settings.budget import Budget
 from pipeline.task import Task, checked, load_task
 from producers.datasets import Columns
 from producers.shifts import SHIFTS

@@ -19,7 +19,9 @@ from consumers.supervisor import Supervisor
 from pipeline.errors import UserError
 from pipeline.evaluation.run import Run
 from pipeline.records import Alarm, Prediction
-from pipeline.settings import InputSettings, KafkaSettings, TeacherSettings
+from pipeline.settings.input import InputSettings
+from pipeline.settings.kafka import KafkaSettings
+from pipeline.settings.teacher import TeacherSettings
 from pipeline.streaming.clients import client_settings, make_consumer
 from pipeline.streaming.follower import Follower, decoded
 from pipeline.streaming.ledger import Ledger

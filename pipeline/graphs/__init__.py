@@ -4,7 +4,7 @@ import shutil
 from typing import Any
 
 from pipeline.hub import config_of, has_files
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 
 
 def _has_gpu() -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.arrays import Array
-from pipeline.settings import Budget
+from pipeline.settings.budget import Budget
 
 HORIZON = 400
 """Spending that is ahead or behind is evened out over about this many events."""

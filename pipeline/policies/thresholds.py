@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.arrays import TINY, Array
 from pipeline.policies.pacing import Pace
-from pipeline.settings import PolicySettings
+from pipeline.settings.policy import PolicySettings
 
 RANKED = 256
 PRESSURE_CALLS = 50

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from pipeline.errors import UserError
-from pipeline.settings import secret
+from pipeline.settings.table import secret
 from pipeline.streaming.clients import tls_context
 from pipeline.task import Task
 

@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType, Top
 from confluent_kafka.cimpl import NewTopic
 
 from pipeline.errors import UserError
-from pipeline.settings import suggestion
+from pipeline.settings.table import suggestion
 from pipeline.streaming.clients import client_settings
 from pipeline.task import Task
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.arrays import Array, Tensors
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.base import WIRE, Lessons
 from pipeline.students.encoders import make_encoder
 from pipeline.students.heads import CountingHead, DiscriminantHead, Head

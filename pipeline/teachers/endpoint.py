@@ -10,7 +10,8 @@ from typing import Any
 import openai
 
 from pipeline.records import REFUSED, UNAVAILABLE
-from pipeline.settings import TeacherSettings, secret
+from pipeline.settings.table import secret
+from pipeline.settings.teacher import TeacherSettings
 from pipeline.task import Task
 from pipeline.teachers.base import Attempt, Teacher
 from pipeline.teachers.dialect import Dialect

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 from rich.progress import track
 
-from pipeline.settings import TeacherSettings
+from pipeline.settings.teacher import TeacherSettings
 from pipeline.task import load_task
 from pipeline.teachers import make_teacher
 from producers.datasets import Row

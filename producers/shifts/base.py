@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pipeline.errors import UserError
 from pipeline.labels import Labels, top_answer
-from pipeline.settings import suggestion
+from pipeline.settings.table import suggestion
 from producers.datasets import Row
 
 

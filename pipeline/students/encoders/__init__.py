@@ -1,7 +1,7 @@
 """Frozen encoders: each turns texts into the features that a tier's head learns from."""
 
 from pipeline.registry import Registry
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.encoders.base import Encoder
 from pipeline.students.encoders.store import StoredEncoder
 from pipeline.task import Task

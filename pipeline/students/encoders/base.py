@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.arrays import Array
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.task import Task
 
 

@@ -1,7 +1,7 @@
 """Classifiers that are trained by gradient descent: the tiers of the papers' students, and LoRA adapters."""
 
 from pipeline.registry import Registry
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.encoders import ENCODERS
 from pipeline.students.learners.base import Learner
 from pipeline.task import Task

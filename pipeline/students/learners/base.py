@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from pipeline.arrays import Array, Tensors
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.base import Lessons
 from pipeline.task import Task
 

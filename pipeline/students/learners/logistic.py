@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from pipeline.arrays import TINY, Array, Tensors, cross_entropy, softmax
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.base import Lessons
 from pipeline.students.encoders import make_encoder
 from pipeline.students.learners.base import Learner

@@ -11,7 +11,7 @@ from transformers import AutoModelForSequenceClassification
 from pipeline import networks
 from pipeline.arrays import Array, Tensors, cross_entropy, normalise, softmax
 from pipeline.prompting import Prompted
-from pipeline.settings import TierSettings
+from pipeline.settings.student import TierSettings
 from pipeline.students.base import Lessons
 from pipeline.students.learners.base import Learner
 from pipeline.task import Task
