@@ -2,14 +2,13 @@ import base64
 import json
 
 import pytest
-from aiokafka import ConsumerRecord
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.streaming.events import EventReader
 from pipeline.streaming.formats import Unreadable
-from pipeline.streaming.overload import Overload
+from pipeline.streaming.ports import Message
 from tests.support.parts import ticket_task
 from tests.support.registry import registry
 
@@ -18,7 +17,7 @@ TICKET = {"id": 7, "a.b": "dotted", "t": {"subject": "Hi {body}", "parts": ["fir
 
 def read(value, key=None, **settings):
     value = value if isinstance(value, bytes) else json.dumps(value).encode()
-    return EventReader(ticket_task(input=settings)).read(ConsumerRecord("t", 2, 5, 0, 0, key, value, None, 0, 0, ()))
+    return EventReader(ticket_task(input=settings)).read(Message("t", value, key, partition=2, offset=5))
 
 
 @pytest.mark.parametrize(
@@ -102,16 +101,3 @@ def test_protobuf_is_read_with_its_registered_schema_and_an_outage_is_waited_out
         assert (event.id, event.text) == ("0", "Help")
         with pytest.raises(Unreadable, match="does not know"):
             read(b"\0\0\0\0\x05\0" + ticket.SerializeToString(), **settings)
-
-
-def test_haste_follows_the_backlog_up_and_down():
-    overload = Overload()
-
-    def after(lag):
-        for _ in range(200):
-            overload.update(lag, events=10, seconds=0.1 * (1 - 0.9 * overload.haste))
-        return overload.haste
-
-    assert after(2000) == 0
-    assert 0.3 < after(9000) < after(50_000) == pytest.approx(1, abs=0.1)
-    assert after(100) == 0

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import msgspec
-from aiokafka import ConsumerRecord
-from confluent_kafka import Message
 from msgspec import UNSET
 
 from pipeline.streaming.clients import encode
 from pipeline.streaming.formats import Headers, Unreadable, make_decoder
+from pipeline.streaming.ports import Message
 from pipeline.task import Task
 
 MAX_EVENT_BYTES = 4 << 20
@@ -27,7 +26,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 class Event(msgspec.Struct, gc=False):
     id: str
     text: str
-    record: ConsumerRecord
+    record: Message
     fields: Any = UNSET
     headers: Any = None
 
@@ -42,17 +41,10 @@ class DeadLetter(msgspec.Struct):
     format: Literal[1] = 1
 
     @classmethod
-    def of(cls, record: ConsumerRecord, cause: str) -> "DeadLetter":
-        value = record.value or b""
+    def of(cls, message: Message, cause: str) -> "DeadLetter":
+        value = message.value or b""
         kept = base64.b64encode(value[:KEPT_BYTES]).decode()
-        return cls(cause[:1000], record.topic, record.partition, record.offset, kept, len(value) > KEPT_BYTES)
-
-
-def as_record(message: Message) -> ConsumerRecord:
-    """A confluent-kafka message in the form that the agent gets."""
-    place = (message.topic() or "", message.partition() or 0, message.offset() or 0, message.timestamp()[1], 0)
-    headers: Any = message.headers() or ()
-    return ConsumerRecord(*place, message.key(), message.value(), None, 0, 0, headers)
+        return cls(cause[:1000], message.topic, message.partition, message.offset, kept, len(value) > KEPT_BYTES)
 
 
 def _getter(path: str) -> Callable[[Any], Any]:
@@ -91,24 +83,21 @@ class EventReader:
         self._flat = 2 * MAX_NESTING if task.input.format == "json" else 0
         """A value of at most this many bytes cannot be too deep."""
 
-    def read(self, record: ConsumerRecord) -> Event:
-        fields = self._fields(record.value or b"", record.headers)
-        event = Event(self._id_of(record, fields), self._text_in(fields), record)
-        carried = len(record.key or b"")
+    def read(self, message: Message) -> Event | None:
+        fields = self._fields(message.value or b"", message.headers)
+        event = Event(self._id_of(message, fields), self._text_in(fields), message)
+        carried = len(message.key or b"")
         if self._carried:
             event.fields = {path: get(fields) for path, get in self._carried.items()}
             carried += len(encode(event.fields))
         if self._settings.carry_headers:
-            event.headers = [pair for pair in record.headers if pair[0] in self._settings.carry_headers]
+            event.headers = [pair for pair in message.headers if pair[0] in self._settings.carry_headers]
             carried += sum(len(name) + len(value or b"") for name, value in event.headers)
         if carried > MAX_CARRIED_BYTES:
             raise Unreadable(
                 f"the key, carried fields and headers have {carried} bytes; the limit is {MAX_CARRIED_BYTES}"
             )
         return event
-
-    def text_of(self, message: Message) -> str:
-        return self.read(as_record(message)).text
 
     def _fields(self, value: bytes, headers: Headers) -> dict[str, Any]:
         if len(value) > MAX_EVENT_BYTES:
@@ -137,14 +126,14 @@ class EventReader:
         words = {path: value if isinstance(value, str) else encode(value).decode() for path, value in values.items()}
         return _PLACEHOLDER.sub(lambda slot: words.get(slot[1], ""), self._settings.text) if words else None
 
-    def _id_of(self, record: ConsumerRecord, fields: dict[str, Any]) -> str:
+    def _id_of(self, message: Message, fields: dict[str, Any]) -> str:
         """An event without an id is named by its place, which a redelivery keeps."""
         name = self._settings.id
-        given = record.key and record.key.decode(errors="backslashreplace") if name == KEY else self._id(fields)
+        given = message.key and message.key.decode(errors="backslashreplace") if name == KEY else self._id(fields)
         if given is None:
             if self._needs_id:
                 raise Unreadable(f"nothing at `id = {name!r}`")
-            return f"{record.topic}-{record.partition}-{record.offset}"
+            return f"{message.topic}-{message.partition}-{message.offset}"
         if isinstance(given, dict | list) or not 0 < len(event_id := str(given)) <= MAX_ID:
             raise Unreadable(f"an id must be text or a number, of 1 to {MAX_ID} characters")
         return event_id
