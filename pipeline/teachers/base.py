@@ -18,13 +18,26 @@ class Attempt:
     answer: Answer | None = None
     reason: str = FAILED
     detail: str = ""
-    remedy: Literal["none", "retry", "adapted", "wait", "operator"] = "none"
-    """`wait` holds back every call for `wait` seconds. `operator` is a fault that no retry mends."""
+    remedy: Literal["none", "retry", "adapted", "wait", "operator", "suspect"] = "none"
+    """What the scheduler should make of it.
+
+    none: the server is healthy, and this text is settled, with or without a label.
+    retry: the server failed.
+    adapted: the teacher has changed its request, so the next try may succeed.
+    wait: a rate limit or overload. `wait` holds the seconds, if the server named any.
+    operator: only a person can mend it.
+    suspect: an unknown refusal, which may be about this text or may last.
+    """
     wait: float = 0
     cost: float | None = None
     """None where the server did not say, so that what was reserved stays spent."""
     reached_server: bool = True
+    timed_out: bool = False
+    said: str = field(default="", repr=False)
+    """The server's own words for an error, without the secrets and the text. For `check`, never for the log."""
     probabilities: dict[str, float] = field(default_factory=dict)
+    soft: bool = False
+    """Whether the answer carried probabilities of its own."""
 
 
 class Teacher(ABC):
@@ -53,6 +66,7 @@ class Teacher(ABC):
             else:
                 attempt.reason = SHADOW if request.shadow else SELECTED
                 attempt.probabilities = self.labels.named(probabilities)
+                attempt.soft = not isinstance(attempt.answer, str)
         return attempt
 
     def outcome(self, request: Request, last: Attempt, calls: int = 1, cost: float = 0) -> Outcome:

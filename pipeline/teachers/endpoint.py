@@ -86,7 +86,7 @@ class EndpointTeacher(Teacher):
         except openai.APIStatusError as error:
             return self._rejected(error, sent)
         except openai.APITimeoutError:
-            return Attempt(detail=f"no answer in {self.settings.timeout:g} seconds", remedy="retry")
+            return Attempt(detail=f"no answer in {self.settings.timeout:g} seconds", remedy="retry", timed_out=True)
         except openai.APIConnectionError as error:
             cause = type(error.__cause__).__name__
             return Attempt(
