@@ -1,99 +1,112 @@
-"""Decoders for an event's value. Each gives plain Python data, or raises `Unreadable`."""
+"""Decoders for an event's value and key. Each gives plain data whose text is valid Unicode, or raises `Unreadable`."""
 
-import logging
-import time
-from collections.abc import Callable, Sequence
-from typing import Any
+import contextlib
+import json
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from pipeline.errors import UserError
-from pipeline.settings.table import secret
-from pipeline.streaming.clients import tls_context
 from pipeline.task import Task
 
-Headers = Sequence[tuple[str, Any]]
-Decoder = Callable[[bytes, Headers], Any]
-_json = msgspec.json.Decoder().decode
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from pipeline.streaming.registry import Registry
+
+Headers = Sequence[tuple[str, bytes | None]]
+KEY = "@key"
+"""In place of a field's name: the record's key."""
+REPLACEMENT = "\ufffd"
+"""Stands in for what is not Unicode, such as half an emoji."""
+_MAX_DIGITS = 4000
+"""Python refuses to convert integers that are much longer."""
+_PREFIX_BYTES = {b"\0": 5, b"\1": 17}
+"""Schema Registry's framing is a magic byte, then a schema's number or its GUID."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_RAW_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
+_strict_json = msgspec.json.Decoder().decode
 
 
 class Unreadable(Exception):
     """The fault is the event's own, so trying again would not help."""
 
 
-def make_decoder(task: Task) -> Decoder:
-    if task.input.format in ("avro", "protobuf"):
-        return _Registered(task)
-    return {"json": _plain_json, "text": _text, "json-schema": _framed_json}[task.input.format]
-
-
-def _plain_json(value: bytes, headers: Headers) -> Any:
+def from_json(value: bytes) -> Any:
+    """Ordinary JSON takes the fast parser. What that refuses gets a second, forgiving reading."""
     try:
-        return _json(value)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return _strict_json(value)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        escaped = _RAW_SURROGATE.sub(lambda raw: b"\\u%x" % ord(raw[0].decode(errors="surrogatepass")), value)
+        text = escaped.decode("utf-8-sig", errors="replace")
+        return _without_surrogates(json.loads(text, strict=False, parse_int=_integer))
+    except (ValueError, RecursionError) as error:
         hint = "; it looks like Schema Registry's framing, so set `format`" if value[:1] == b"\0" else ""
-        raise Unreadable(f"{error}{hint}") from None
+        raise Unreadable(f"JSON is malformed: {error}{hint}") from None
 
 
-def _framed_json(value: bytes, headers: Headers) -> Any:
+def _integer(digits: str) -> int | str:
+    return int(digits) if len(digits) <= _MAX_DIGITS else digits
+
+
+def _without_surrogates(value: Any) -> Any:
+    if isinstance(value, str):
+        return _SURROGATE.sub(REPLACEMENT, value)
+    if isinstance(value, list):
+        return [_without_surrogates(item) for item in value]
+    if isinstance(value, dict):
+        return {_without_surrogates(name): _without_surrogates(item) for name, item in value.items()}
+    return value
+
+
+def _from_framed_json(value: bytes) -> Any:
     """JSON needs no schema to be read, so the schema's id is only skipped."""
-    return _plain_json(value[{b"\0": 5, b"\1": 17}.get(value[:1], 0) :], headers)
+    return from_json(value[_PREFIX_BYTES.get(value[:1], 0) :])
 
 
-def _text(value: bytes, headers: Headers) -> Any:
-    try:
-        return {"text": value.decode()}
-    except UnicodeError as error:
-        raise Unreadable(str(error)) from None
+def _from_text(value: bytes) -> Any:
+    return {"text": value.decode(errors="replace")}
+
+
+_WITHOUT_SCHEMA = {"json": from_json, "json-schema": _from_framed_json, "text": _from_text}
+
+
+def _registry_of(task: Task) -> "Registry | None":
+    """None where neither values nor keys need one."""
+    if not task.input.schema_registry or (task.input.format in _WITHOUT_SCHEMA and task.input.id != KEY):
+        return None
+    from pipeline.streaming.registry import Registry  # Its libraries are slow to import.
+
+    return Registry(task)
 
 
 def registry_is_up(task: Task) -> None:
     """Raises where decoding would wait."""
-    if isinstance(decoder := make_decoder(task), _Registered):
-        try:
-            decoder.registry.get_schema_types()
-        except Exception as error:
-            raise UserError(f"cannot use Schema Registry at {task.input.schema_registry}: {error}") from None
+    if registry := _registry_of(task):
+        registry.check()
 
 
-class _Registered:
-    """Avro and Protobuf through Schema Registry. A registry that is down is waited for: no event is at fault."""
+class Decoder:
+    """Blocks while a registry that it needs is down."""
 
     def __init__(self, task: Task) -> None:
-        from confluent_kafka.schema_registry import SchemaRegistryClient
-        from confluent_kafka.schema_registry.avro import AvroDeserializer
+        self._registry = _registry_of(task)
+        self._format = task.input.format
+        self._decode = _WITHOUT_SCHEMA.get(task.input.format)
 
-        from pipeline.streaming.protobuf import AnyProtobuf
+    def value(self, value: bytes, headers: Headers) -> Any:
+        if self._decode:
+            return self._decode(value)
+        assert self._registry, "the settings require one for this format"
+        return self._registry.decode(value, headers, part="value")
 
-        given, self._topic = task.input, task.input.topic or task.name
-        settings: dict[str, Any] = {"url": given.schema_registry, "max.retries": 0, "timeout": 10}
-        if given.schema_registry_auth_env:
-            settings["basic.auth.user.info"] = secret(given.schema_registry_auth_env, "USER:PASSWORD for the registry")
-        if task.kafka.ca_file and (context := tls_context(task)):
-            context.load_default_certs()
-            settings["ssl.ca.location"] = context
-        self.registry, self._format = SchemaRegistryClient(settings), given.format
-        avro = AvroDeserializer(self.registry, conf={"subject.name.strategy": lambda *_: None})
-        self._decode = avro if given.format == "avro" else AnyProtobuf(self.registry)
-
-    def __call__(self, value: bytes, headers: Headers) -> Any:
-        from confluent_kafka.schema_registry.error import SchemaRegistryError
-        from confluent_kafka.serialization import MessageField, SerializationContext
-
-        context = SerializationContext(self._topic, MessageField.VALUE, list(headers))
-        while True:
-            try:
-                return self._decode(value, context)
-            except SchemaRegistryError as error:
-                if error.http_status_code in (401, 403):
-                    raise UserError("Schema Registry refused the credentials in schema_registry_auth_env") from None
-                if error.http_status_code in (400, 404, 422):
-                    raise Unreadable(f"Schema Registry does not know its schema: {error.error_message}") from None
-                cause = f"HTTP {error.http_status_code}"
-            except Exception as error:
-                if not type(error).__module__.startswith("httpx"):
-                    raise Unreadable(f"not {self._format}: {type(error).__name__}: {error}") from None
-                cause = type(error).__name__
-            log.warning("waiting for Schema Registry (%s)", cause)
-            time.sleep(1)
+    def key(self, key: bytes, headers: Headers) -> Any:
+        """A binary key, such as a 64-bit number, can look framed. So a key that no schema reads stays as it is."""
+        with contextlib.suppress(Unreadable):
+            framed = key[:1] in _PREFIX_BYTES and any(key[1:5])  # No schema has the number 0.
+            if self._registry and (framed or any(name == "__key_schema_id" for name, _ in headers)):
+                return self._registry.decode(key, headers, part="key")
+            if framed and self._format == "json-schema":
+                return _from_framed_json(key)
+        return key
