@@ -61,4 +61,8 @@ def board(uid: str, title: str, panels: Sequence[Any]) -> model.Dashboard:
     page.annotation(alarms).link(others.include_vars(True).keep_time(True))
     for index, panel in enumerate(panels, 1):
         page.with_panel(panel.id(index))
-    return page.build()
+    built = page.build()
+    for link in built.links or ():
+        # The SDK's default puts links away in a menu, and its builder has no way to unset that.
+        link.placement = None  # type: ignore[assignment]
+    return built

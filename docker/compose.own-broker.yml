@@ -5,7 +5,10 @@ name: driftcache-own
 
 x-role: &role
   extends: {file: services.yml, service: role}
-  env_file: [{path: "${TASK_DIR:?set TASK_DIR to the folder that holds task.toml}/secrets.env", required: false}]
+  env_file:
+    - path: "${TASK_DIR:?set TASK_DIR to the folder that holds task.toml}/secrets.env"
+      required: false
+      format: raw # Otherwise Compose expands a `$` in a secret, and prints what follows it.
   volumes: ["${TASK_DIR}:/task:ro"]
   extra_hosts: ["host.docker.internal:host-gateway"]
 

@@ -1,7 +1,7 @@
 # What both stacks are made of. Start compose.yml or compose.own-broker.yml, not this file.
 services:
   driftcache:
-    image: driftcache:0.1.0
+    # No `image`: services that are built at once collide on a shared tag. Each gets its own, over the same layers.
     build: {context: .., dockerfile: docker/Dockerfile}
     volumes: ["model-cache:/cache"]
     init: true

@@ -30,11 +30,14 @@ def services(file, **env):
 
 
 @pytest.mark.parametrize("file", ["compose.yml", "compose.own-broker.yml"])
-def test_compose_file_is_pinned_checked_and_private(file, tmp_path):
+def test_compose_config_is_pinned_checked_and_private(file, tmp_path):
     stack = services(file, TASK_DIR=str(tmp_path))
     assert {*ROLES, "prometheus", "grafana"} <= stack.keys()
     for name, service in stack.items():
-        assert service["image"].partition(":")[2].lstrip("v")[:1].isdigit()
+        if "build" in service:
+            assert "image" not in service, "services that are built at once must not share a tag"
+        else:
+            assert service["image"].partition(":")[2].lstrip("v")[:1].isdigit()
         assert "healthcheck" in service or name == "replay"
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
         assert all(Path(v["source"]).exists() for v in service["volumes"] if v["type"] == "bind")
@@ -46,12 +49,20 @@ def test_compose_file_is_pinned_checked_and_private(file, tmp_path):
     }
 
 
+def test_compose_config_keeps_secrets_as_they_are_written(tmp_path, capfd):
+    (tmp_path / "secrets.env").write_text("# The teacher\nKEY=ab$hidden #'x'\n")
+    stack = services("compose.own-broker.yml", TASK_DIR=str(tmp_path))
+    # `config` writes a literal dollar sign as two.
+    assert {stack[role]["environment"]["KEY"] for role in ROLES} == {"ab$$hidden #'x'"}
+    assert "hidden" not in capfd.readouterr().err
+
+
 def test_prometheus_accepts_its_configuration(tmp_path):
     for path in (DOCKER / "prometheus" / "prometheus.yml", DOCKER.parent / "dashboards" / "alerts.yml"):
         shutil.copy(path, tmp_path)
-    assert b"8 rules found" in subprocess.check_output(
-        [tool("promtool"), "check", "config", tmp_path / "prometheus.yml"]
-    )
+    rules = sum(len(group["rules"]) for group in yaml.safe_load((tmp_path / "alerts.yml").read_text())["groups"])
+    report = subprocess.check_output([tool("promtool"), "check", "config", tmp_path / "prometheus.yml"], text=True)
+    assert f" {rules} rules found" in report
 
 
 def test_each_services_command_and_settings_work_outside_a_container(tmp_path, tickets):
