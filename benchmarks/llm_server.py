@@ -2,18 +2,22 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 Reply = tuple[int, Any, dict[str, str]]
-"""Status, body and headers."""
+"""Status, body and headers. The body is JSON, bytes, or an iterator of bytes that are sent as they come."""
 
 
 def completion(content: str | None, usage: Any = None, refusal: str | None = None, **choice: Any) -> Reply:
     message = {"role": "assistant", "content": content, "refusal": refusal}
     return (200, {"choices": [{"index": 0, "message": message, "finish_reason": "stop"} | choice], "usage": usage}, {})
+
+
+def error(status: int, message: str, headers: dict[str, str] | None = None, **fields: Any) -> Reply:
+    return status, {"error": {"message": message} | fields}, headers or {}
 
 
 class LlmServer(ThreadingHTTPServer):
@@ -42,14 +46,18 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.calls.append(request | {"headers": self.headers, "path": self.path})
         status, body, headers = self.server.reply(request)
-        payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+        if isinstance(body, Iterator):
+            chunks = body
+            framing = {"Connection": "close"}
+        else:
+            payload = body if isinstance(body, bytes) else json.dumps(body).encode()
+            chunks = iter([payload])
+            framing = {"Content-Length": str(len(payload))}
         self.send_response(status)
-        for name, value in (
-            {"Content-Type": "application/json", "Content-Length": str(len(payload))} | headers
-        ).items():
+        for name, value in ({"Content-Type": "application/json"} | framing | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(payload)
+        self.wfile.writelines(chunks)
 
     def handle(self) -> None:
         with suppress(ConnectionError):

@@ -1,5 +1,6 @@
 """What every teacher provides."""
 
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
@@ -42,16 +43,25 @@ class Attempt:
 
 class Teacher(ABC):
     def __init__(self, task: Task) -> None:
-        self.task, self.settings, self.labels = task, task.teacher, task.label_set
+        self.task = task
+        self.settings = task.teacher
+        self.labels = task.label_set
+        self.price_per_call = task.teacher.price_per_call or 0.0
         self._fingerprint = fingerprint(task)
+        self._highest_overrun = 0.0
+        self._overrun_lock = threading.Lock()
 
     @abstractmethod
     def call(self, event_id: str, text: str) -> Attempt:
         """Exactly one paid call. It may block, and runs on several threads at once."""
 
+    def quote(self, text: str) -> float:
+        """The most that a call about this text can cost, at the task file's prices."""
+        return self.price_per_call
+
     def most_cost(self, text: str) -> float:
-        """The most that a call about this text can cost."""
-        return 0.0
+        """What to reserve for a call: its quote, or the highest cost that ever passed a quote."""
+        return max(self.quote(text), self._highest_overrun)
 
     def attempt(self, request: Request) -> Attempt:
         """Never raises. An answer that is not a label does not become one."""
@@ -59,6 +69,11 @@ class Teacher(ABC):
             attempt = self.call(request.student.id, request.text)
         except Exception as error:
             return Attempt(detail=f"the teacher raised {type(error).__name__}", remedy="retry")
+        if attempt.cost and attempt.cost > max(self.quote(request.text), self._highest_overrun):
+            with self._overrun_lock:
+                self._highest_overrun = max(self._highest_overrun, attempt.cost)
+            if self.task.budget.money_caps and not attempt.detail:
+                attempt.detail = f"the call cost {attempt.cost:g}, more than its price; that is reserved from now on"
         if attempt.answer is not None:
             probabilities = self.labels.probabilities(attempt.answer)
             if probabilities is None:

@@ -1,11 +1,14 @@
-"""A user's Python function: `def classify(text: str) -> str | dict[str, float]`."""
+"""A user's Python function, which takes a text and returns an answer or `(answer, cost)`."""
 
+import math
 import runpy
 from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
 from pkgutil import resolve_name
 
 from pipeline.errors import UserError
-from pipeline.records import REFUSED
+from pipeline.records import REFUSED, UNAVAILABLE
 from pipeline.task import Task
 from pipeline.teachers.base import Attempt, Teacher
 
@@ -26,8 +29,15 @@ class FunctionTeacher(Teacher):
 
     def call(self, event_id: str, text: str) -> Attempt:
         answer = self._function(text)
+        cost = self.price_per_call
+        if isinstance(answer, tuple):
+            if not (len(answer) == 2 and isinstance(answer[1], Real | Decimal) and 0 <= float(answer[1]) < math.inf):
+                detail = "the function returned a tuple that is not (answer, cost), with a cost of 0 or more"
+                return Attempt(reason=UNAVAILABLE, detail=detail, remedy="operator")
+            cost = float(answer[1])
+            answer = answer[0]
         if answer is None:
-            return Attempt(reason=REFUSED, detail="the function returned None")
+            return Attempt(reason=REFUSED, detail="the function returned None", cost=cost)
         if isinstance(answer, Mapping):
-            return Attempt({str(label): float(logprob) for label, logprob in answer.items()})
-        return Attempt(str(answer))
+            return Attempt({str(label): float(logprob) for label, logprob in answer.items()}, cost=cost)
+        return Attempt(str(answer), cost=cost)

@@ -23,4 +23,4 @@ class LocalTeacher(Teacher):
     def call(self, event_id: str, text: str) -> Attempt:
         with self._one_at_a_time:
             scores = networks.run(self._model.label_scores, self._model.prompts([text]))
-        return Attempt(dict(zip(self.labels.names, scores[0].tolist(), strict=True)))
+        return Attempt(dict(zip(self.labels.names, scores[0].tolist(), strict=True)), cost=self.price_per_call)

@@ -25,4 +25,4 @@ class RecordedTeacher(Teacher):
             row = self._by_text.get(text, row)
         if row is None:
             return Attempt(detail="no answer is recorded for this event")
-        return Attempt(row.teacher or "")
+        return Attempt(row.teacher or "", cost=self.price_per_call)
