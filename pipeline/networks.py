@@ -1,13 +1,14 @@
 """Loading and running transformers models with PyTorch. Importing this module imports PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import transformers
 
 from pipeline.arrays import Array
-from pipeline.hub import loading
+from pipeline.hub import commit_of, loading, require_safetensors
+from pipeline.pooling import token_weights
 from pipeline.tokens import Ids, in_batches, pad
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -23,7 +24,7 @@ def quick_dtype() -> torch.dtype:
     if DEVICE.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        native = torch.cpu._is_avx512_bf16_supported()  # The public `get_capabilities` is not in PyTorch 2.10.
     return torch.bfloat16 if native else torch.float32
 
 
@@ -31,16 +32,18 @@ def frozen_dtype(quantise: bool) -> torch.dtype:
     return quick_dtype() if quantise else torch.float32
 
 
-def is_seq2seq(model: str) -> bool:
+def is_seq2seq(model: str, revision: str | None = None) -> bool:
     with loading(model):
-        return transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
+        return transformers.AutoConfig.from_pretrained(model, revision=commit_of(model, revision)).is_encoder_decoder
 
 
-def load(model: str, kind: Any, dtype: torch.dtype, **options: Any) -> tuple[Any, Any]:
+def load(model: str, kind: Any, dtype: torch.dtype, *, revision: str | None = None, **options: Any) -> tuple[Any, Any]:
     """The tokenizer and the network, ready for inference. Pickled weights are never read."""
+    commit = commit_of(model, revision)
+    require_safetensors(model, commit)
     with loading(model):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-        network = kind.from_pretrained(model, dtype=dtype, use_safetensors=True, **options)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(model, revision=commit)
+        network = kind.from_pretrained(model, revision=commit, dtype=dtype, use_safetensors=True, **options)
     return tokenizer, network.to(DEVICE).eval()
 
 
@@ -49,8 +52,17 @@ def inputs(ids: Ids) -> dict[str, torch.Tensor]:
     return {"input_ids": padded, "attention_mask": mask}
 
 
-def mean_pool(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    return (states.float() * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+def pool(states: torch.Tensor, mask: torch.Tensor, modes: Sequence[str]) -> torch.Tensor:
+    """One vector a text for each mode of `pipeline.pooling`, side by side."""
+
+    def pooled(mode: str) -> torch.Tensor:
+        if mode == "max":
+            return states.float().masked_fill(mask[..., None] == 0, -torch.inf).amax(dim=1)
+        weights = torch.from_numpy(token_weights(mode, mask.cpu().numpy())).to(DEVICE)
+        total = weights.sum(dim=1, keepdim=True)
+        return (states.float() * weights[..., None]).sum(dim=1) / (total.sqrt() if "sqrt" in mode else total)
+
+    return torch.cat([pooled(mode) for mode in modes], dim=1)
 
 
 @torch.inference_mode()

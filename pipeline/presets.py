@@ -10,6 +10,17 @@ MPNET = {"kind": "encoder", "model": "sentence-transformers/all-mpnet-base-v2"}
 FLAN = {"kind": "prompted", "model": "google/flan-t5-base"}
 T5 = "google-t5/t5-base"
 BERT = {"kind": "finetuned", "model": "google-bert/bert-base-uncased"}
+PINNED = {
+    MINILM["model"]: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    MPNET["model"]: "e8c3b32edf5434bc2275fc9bab85f82640a19130",
+    FLAN["model"]: "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    T5: "a9723ea7f1b39c1eae772870f3b547bf6ef7e6c1",
+    BERT["model"]: "86b5e0934494bd15c9632b12f734a8a67f723594",
+}
+"""The commit that is loaded where no `revision` is given.
+
+Stored features know these by the model's name alone, so a pin may move only to a commit with the same weights.
+"""
 _AS_PUBLISHED = {"track_mix": False}
 _PAYS_AGAIN = {"reuse_answers": False}
 

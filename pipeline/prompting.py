@@ -35,10 +35,12 @@ class Prompted:
     Labels of any length therefore work, and usually one decoder step scores them all.
     """
 
-    def __init__(self, model: str, labels: Sequence[str], question: str, dtype: torch.dtype):
-        self.seq2seq = networks.is_seq2seq(model)
+    def __init__(
+        self, model: str, labels: Sequence[str], question: str, dtype: torch.dtype, *, revision: str | None = None
+    ):
+        self.seq2seq = networks.is_seq2seq(model, revision)
         kind = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModelForCausalLM
-        tokenizer, self.network = networks.load(model, kind, dtype)
+        tokenizer, self.network = networks.load(model, kind, dtype, revision=revision)
         if chat := bool(tokenizer.chat_template):
             turn = [{"role": "user", "content": question if TEXT in question else TEXT + question}]
             question = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)

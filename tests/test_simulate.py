@@ -77,6 +77,30 @@ def test_bad_options_name_the_cause(arguments, cause):
     assert cause in result.stderr
 
 
+def test_summary_says_what_the_teacher_left_unanswered(tmp_path):
+    """The provider filters every text of one label."""
+    answers = ["praise", "question", "I cannot help with that."]
+    rows = [{"text": f"kind{i % 3} number {i}", "teacher": answers[i % 3]} for i in range(300)]
+    (data := tmp_path / "d.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(rows))
+    (tmp_path / "t.toml").write_text('name = "t"\ninstruction = "Which?"\nlabels = ["praise", "question", "threat"]')
+    options = ["--task", tmp_path / "t.toml", "--agreement", 0.9]
+    summary = json.loads(invoke(*options, "--json", "--answers", tmp_path / "a", data=data).stdout)
+    invalid = (tmp_path / "a").read_text().count("teacher_invalid")
+    assert (summary["events_without_valid_answer"], summary["labels_never_given"]) == (100, ["threat"])
+    assert (summary["refused_calls"], summary["invalid_calls"]) == (0, invalid)
+    assert invalid > 0
+
+    printed = " ".join(invoke(*options, "--report", tmp_path / "r.html", data=data).stdout.split())
+    for said in (printed, (tmp_path / "r.html").read_text()):
+        assert "100 of 300 rows" in said
+        assert f"0 refused, {invalid} invalid" in said
+        assert "kept on the 200 rows with a valid answer; unknown on the other 100" in said
+        assert "threat" in said
+    swept = " ".join(invoke(*options, "--seed", "0,1", data=data).stdout.split())
+    assert "100 of 300 rows" in swept
+    assert "threat" in swept
+
+
 def test_no_cache_stores_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("DRIFTCACHE_CACHE", str(tmp_path))
     options = ["--preset", "fast", "--limit", 50, "--json"]

@@ -21,11 +21,12 @@ def simulate(data: str, **options: Any) -> None:
     Give several values to sweep them: --budget 1000:3500:500 --seed 0,1,2 --shift none,label, and likewise
     --preset and --policy. If a sweep is interrupted, the same command goes on where it stopped.
     """
+    from pipeline.cache import best_effort, cache_folder
     from pipeline.cli.inputs import all_trials
     from pipeline.cli.results import present_run, present_sweep
-    from pipeline.cli.terminal import progress_bar
+    from pipeline.cli.terminal import print_rows, progress_bar
     from pipeline.evaluation.sweep import sweep
-    from pipeline.students.encoders.store import cache_folder
+    from pipeline.evaluation.tables import sweep_gaps
 
     trials, store = all_trials(data, options), not options["no_cache"]
     if len(trials) == 1:
@@ -39,5 +40,8 @@ def simulate(data: str, **options: Any) -> None:
     with progress_bar("Sweeping", len(trials)) as advance:
         runs = sweep(trials, journal, store, options["jobs"], advance)
     present_sweep(trials[0], runs, options)
-    journal.unlink(missing_ok=True)
+    if not options["as_json"] and (gaps := sweep_gaps(runs)):
+        print_rows(gaps)
+    with best_effort():
+        journal.unlink(missing_ok=True)
     return None

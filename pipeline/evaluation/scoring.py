@@ -9,6 +9,7 @@ from pipeline.arrays import Array
 from pipeline.engine import RECENT_EVENTS, STRIDE
 from pipeline.evaluation.run import Run
 from pipeline.labels import top_answer
+from pipeline.records import INVALID, REFUSED
 
 Summary = dict[str, Any]
 UNKNOWN, NO_LABEL = -1, -2
@@ -83,6 +84,19 @@ def codes(run: Run) -> tuple[Array, Array, Array]:
     )
 
 
+def _unanswered(run: Run, teacher: Array) -> Summary:
+    """Where the teacher gave no label. A provider may filter every text of one label, which is then never learned."""
+    reasons = Counter(prediction.reason for prediction in run.predictions)
+    given = {prediction.label for prediction in run.predictions if prediction.source == "teacher"}
+    wasted = reasons[REFUSED] + reasons[INVALID]
+    return {
+        "events_without_valid_answer": int(np.count_nonzero(teacher == UNKNOWN)),
+        "refused_calls": reasons[REFUSED],
+        "invalid_calls": reasons[INVALID],
+        "labels_never_given": [name for name in run.task.labels if wasted and name not in given],
+    }
+
+
 def summarise(run: Run) -> Summary:
     answers, teacher, gold = codes(run)
     tiers = np.array([prediction.tier for prediction in run.predictions])
@@ -93,6 +107,7 @@ def summarise(run: Run) -> Summary:
     return {
         "events": len(run.rows),
         "teacher_calls": run.teacher_calls,
+        **_unanswered(run, teacher),
         "budget": run.task.budget.calls,
         "accuracy": share_equal(answers, gold),
         "agreement": share_equal(answers, teacher),

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import fmean
 
+from pipeline.cache import best_effort
 from pipeline.evaluation.scoring import Summary, area_under_curve
 from pipeline.evaluation.trials import Trial
 
@@ -26,18 +27,23 @@ def _summary(store_features: bool, keyed: tuple[str, Trial]) -> tuple[str, Summa
     return keyed[0], keyed[1].summary(store_features)
 
 
+def _read(journal: Path) -> dict[str, Summary]:
+    done: dict[str, Summary] = {}
+    with best_effort():
+        journal.parent.mkdir(parents=True, exist_ok=True)
+        for line in journal.read_bytes().splitlines() if journal.exists() else ():
+            with suppress(ValueError):  # An interruption can cut the last line short.
+                done.update([json.loads(line)])
+    return done
+
+
 def sweep(
     trials: Sequence[Trial], journal: Path, store_features: bool, jobs: int, advance: Callable[[int], object] = int
 ) -> list[Summary]:
     """One summary a trial. Those that the journal has are not run again."""
-    keys, done = [trial.key() for trial in trials], dict[str, Summary]()
-    journal.parent.mkdir(parents=True, exist_ok=True)
+    keys = [trial.key() for trial in trials]
+    done = _read(journal)
     with ExitStack() as stack:
-        file = stack.enter_context(journal.open("a+", encoding="utf-8", buffering=1))
-        file.seek(0)
-        for line in file:
-            with suppress(ValueError):  # An interruption can cut the last line short.
-                done.update([json.loads(line)])
         todo = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in done}
         advance(len(trials) - len(todo))
         work = functools.partial(_summary, store_features)
@@ -47,7 +53,8 @@ def sweep(
             results = stack.enter_context(pool).imap_unordered(work, todo.items())
         for key, summary in results:
             done[key] = summary
-            print("\n" + json.dumps([key, summary]), file=file)
+            with best_effort(), journal.open("a", encoding="utf-8") as file:
+                print("\n" + json.dumps([key, summary]), file=file)
             advance(1)
     return [trial.describe() | done[key] for key, trial in zip(keys, trials, strict=True)]
 

@@ -12,15 +12,30 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 
 
+def _unanswered(summary: Summary) -> dict[str, str]:
+    """Nothing, if the teacher had a label for every row."""
+    missing, refused, invalid = (summary[k] for k in ("events_without_valid_answer", "refused_calls", "invalid_calls"))
+    if not (missing or refused or invalid):
+        return {}
+    return {
+        "no valid teacher answer": f"{missing:,} of {summary['events']:,} rows",
+        "paid calls without a label": f"{refused:,} refused, {invalid:,} invalid",
+        "labels the teacher never gave": ", ".join(summary["labels_never_given"]) or "none",
+    }
+
+
 def run_rows(summary: Summary) -> Rows:
     calls, recall = summary["teacher_calls"], sorted(summary["recall"].items(), key=lambda item: item[1])
+    missing = summary["events_without_valid_answer"]
+    judged = f" on the {summary['events'] - missing:,} rows with a valid answer" if missing else ""
     rows = [
         ["events", f"{summary['events']:,}"],
         ["teacher calls", f"{calls:,} ({percent(calls / summary['events'])} of events)"],
+        *map(list, _unanswered(summary).items()),
         ["accuracy", percent(summary["accuracy"])],
         ["  teacher alone", percent(summary["teacher_alone_accuracy"])],
         ["  repeat the last teacher label", percent(summary["repeat_last_label_accuracy"])],
-        ["agreement with the teacher", percent(summary["agreement"])],
+        ["agreement with the teacher", percent(summary["agreement"]) + judged],
         ["macro-F1", percent(summary["macro_f1"])],
         ["recall, lowest first", ", ".join(f"{label} {share:.0%}" for label, share in recall[:12]) or "n/a"],
         ["answered by", ", ".join(f"{tier} {share:.0%}" for tier, share in summary["tier_shares"].items())],
@@ -28,7 +43,9 @@ def run_rows(summary: Summary) -> Rows:
         ["drift alarms", str(len(summary["drift_alarms"]))],
     ]
     if promised := summary["promised_agreement"]:
-        verdict = "kept" if (summary["agreement"] or 0) >= promised else "NOT kept"
+        verdict = ("kept" if (summary["agreement"] or 0) >= promised else "NOT kept") + judged
+        if missing:
+            verdict += f"; unknown on the other {missing:,}"
         if starved := summary["events_over_budget_for_promise"]:
             verdict += f"; the budget was too small for it on {starved:,} events"
         rows.insert(-1, [f"promise of {percent(promised)}", verdict])
@@ -49,3 +66,9 @@ def sweep_rows(runs: Sequence[Summary]) -> Rows:
         [curve["shift"] or "file order", curve["preset"], curve["policy"], *(percent(curve["auc"][f]) for f in figures)]
         for curve in curves(runs)
     ]
+
+
+def sweep_gaps(runs: Sequence[Summary]) -> Rows:
+    """What the teacher left unanswered, in the run where that cost most calls."""
+    worst = max(runs, key=lambda run: (run["refused_calls"] + run["invalid_calls"], run["events_without_valid_answer"]))
+    return [[f"{title}, in the worst run", fact] for title, fact in _unanswered(worst).items()]

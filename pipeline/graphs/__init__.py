@@ -3,7 +3,7 @@
 import shutil
 from typing import Any
 
-from pipeline.hub import config_of, has_files
+from pipeline.hub import config_of, has_file
 from pipeline.settings.student import TierSettings
 
 
@@ -20,6 +20,6 @@ def runs_as_graph(tier: TierSettings, architectures: list[dict[str, Any]]) -> bo
     """Whether the tier's model has the settings of one of these architectures, and the CPU is the place for it."""
     if not tier.quantise or _has_gpu():
         return False
-    config = {"position_embedding_type": "absolute"} | config_of(tier.model)
+    config = {"position_embedding_type": "absolute"} | config_of(tier.model, tier.revision)
     known = any(settings.items() <= config.items() for settings in architectures)
-    return known and has_files(tier.model, "tokenizer.json", "model.safetensors")
+    return known and all(has_file(tier.model, name, tier.revision) for name in ("tokenizer.json", "model.safetensors"))

@@ -1,4 +1,4 @@
-"""BERT and MPNet, summed over each text's tokens."""
+"""BERT and MPNet, ending in a weighted sum of each text's tokens."""
 
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class Bert(PackedModel):
         for layer in range(self.config["num_hidden_layers"]):
             x = self._attend(graph, x, f"encoder.layer.{layer}.attention")
             x = self._feed_forward(graph, x, f"encoder.layer.{layer}")
-        return graph, graph.MatMul(graph.input("membership"), x.plus(0))
+        return graph, graph.MatMul(graph.input("pooling"), x.plus(0))
 
     def _pair(self, name: str) -> tuple[Array, Array]:
         return self.weights(f"{name}.weight"), self.weights(f"{name}.bias")

@@ -10,6 +10,7 @@ import safetensors
 from pipeline.arrays import Array, Tensors
 from pipeline.graphs.builder import GELU_ZERO, Graph
 from pipeline.hub import config_of, loading, model_file
+from pipeline.pooling import token_weights
 from pipeline.tokens import Ids, in_batches
 
 BATCH_TOKENS = 448
@@ -33,10 +34,13 @@ class PackedModel(ABC):
     distance_bias: Array | None = None
     """For each head, what attention adds for each distance from query to key. The middle one is zero."""
 
-    def __init__(self, model: str) -> None:
-        self.name, self.config = model, config_of(model)
+    def __init__(self, model: str, revision: str | None, pooling: str = "mean") -> None:
+        self.name = model
+        self.revision = revision
+        self.config = config_of(model, revision)
+        self._pooling = pooling
         with loading(model):
-            self._file = model_file(model, "model.safetensors")
+            self._file = model_file(model, "model.safetensors", revision)
             with safetensors.safe_open(self._file, "numpy") as file:
                 self._names = {self._plain(name): name for name in file.keys()}  # noqa: SIM118
             graph, output = self.build()
@@ -89,7 +93,7 @@ class PackedModel(ABC):
             "mask": mask[:, 0],
             "padded": padded,
             "unpad": (texts[:, None] * self.heads + heads) * len(places) + positions[:, None],
-            "membership": (texts == np.arange(len(ids))[:, None]).astype(np.float32),
+            "pooling": (texts == np.arange(len(ids))[:, None]) * token_weights(self._pooling, real)[real],
             "tokens 128": np.full(len(texts), 128, np.uint8),
             f"tokens {GELU_ZERO}": np.full(len(texts), GELU_ZERO, np.uint8),
             "ones": np.ones((len(ids), 1), np.float32),

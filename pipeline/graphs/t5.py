@@ -75,7 +75,7 @@ class T5(PackedModel):
 
     def prompt(self, question: str) -> Prompt:
         """SentencePiece drops white space at a text's ends, and the published `tokenizer.json` does not."""
-        tokenizer = load_tokenizer(self.name)
+        tokenizer = load_tokenizer(self.name, self.revision)
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
             [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
         )

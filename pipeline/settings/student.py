@@ -15,6 +15,7 @@ from pipeline.settings.table import Share, Table
 class TierSettings(Table):
     kind: str
     model: str = ""
+    revision: str | None = Field(default=None, pattern=r"^\w[\w./-]*$")
     quantise: bool = True
     # The rest is for tiers that are trained by gradient descent.
     prompt: bool = False

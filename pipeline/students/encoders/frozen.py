@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from pipeline.graphs import runs_as_graph
+from pipeline.hub import commit_of, version_of
+from pipeline.presets import PINNED
 from pipeline.students.encoders.base import Encoder
 
 
@@ -14,9 +16,28 @@ class FrozenNetwork(Encoder):
     """The settings in `config.json` that the graph is written for."""
 
     @cached_property
+    def commit(self) -> str | None:
+        """Settled once, so that what is recorded is what is loaded."""
+        return commit_of(self.tier.model, self.tier.revision)
+
+    @property
+    def pinned(self) -> bool:
+        """Whether this is a preset's model at the preset's commit, which its name alone then stands for."""
+        return self.commit is not None and self.commit == PINNED.get(self.tier.model)
+
+    @cached_property
+    def version(self) -> str:
+        return version_of(self.tier.model, self.commit)
+
+    @cached_property
     def as_graph(self) -> bool:
-        return runs_as_graph(self.tier, self.architectures)
+        return runs_as_graph(self.tier.but(revision=self.commit), self.architectures)
+
+    @property
+    def provenance(self) -> str:
+        return self.version
 
     @property
     def identity(self) -> str:
-        return super().identity + (" int8" if self.as_graph else "" if self.tier.quantise else " float32")
+        precision = " int8" if self.as_graph else "" if self.tier.quantise else " float32"
+        return super().identity + precision + ("" if self.pinned else f" {self.provenance}")

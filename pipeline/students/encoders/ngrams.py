@@ -21,7 +21,9 @@ class HashedNgrams(Encoder):
     """A word is known by its first and last eight bytes. Stored models depend on this hash."""
 
     sparse = True
-    similarity_scale = 6.0
+
+    def similarity_scale(self) -> float:
+        return 6.0
 
     def encode(self, texts: Sequence[str]) -> csr_array:
         return hashed_ngrams(texts)

@@ -24,14 +24,15 @@ class PromptedEncoder(FrozenNetwork):
         if self.as_graph:
             from pipeline.graphs.t5 import T5
 
-            graph = T5(name)
+            graph = T5(name, self.commit)
             return graph.prompt(question), graph
         from pipeline import networks
         from pipeline.prompting import Prompted
 
-        if not networks.is_seq2seq(name):
+        if not networks.is_seq2seq(name, self.commit):
             raise UserError(f"a prompted tier needs a seq2seq model, and {name!r} is not one")
-        model = Prompted(name, list(self.task.labels), question, networks.frozen_dtype(self.tier.quantise))
+        dtype = networks.frozen_dtype(self.tier.quantise)
+        model = Prompted(name, list(self.task.labels), question, dtype=dtype, revision=self.commit)
         return model.prompts, model
 
     def encode(self, texts: Sequence[str]) -> Array:

@@ -15,6 +15,15 @@ class Learner(ABC):
     def __init__(self, tier: TierSettings, task: Task) -> None:
         self.tier, self.task = tier, task
 
+    @property
+    @abstractmethod
+    def provenance(self) -> str:
+        """What was really loaded under the model's name, as for an `Encoder`."""
+
+    def fits(self, provenance: str) -> bool:
+        """Whether weights that were trained on a model of that provenance can serve here. "" is an unknown one."""
+        return provenance in ("", self.provenance)
+
     @abstractmethod
     def predict(self, texts: Sequence[str]) -> Array:
         """Probabilities, one row a text."""

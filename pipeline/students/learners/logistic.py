@@ -26,6 +26,13 @@ class Logistic(Learner):
         """The last row holds the biases."""
         self._squares = np.full_like(self._weights, 1e-2)
 
+    @property
+    def provenance(self) -> str:
+        return self._encoder.provenance
+
+    def fits(self, provenance: str) -> bool:
+        return self._encoder.fits(provenance)
+
     def predict(self, texts: Sequence[str]) -> Array:
         return softmax(_logits(self._encoder.encode(texts), self._weights).astype(float))
 

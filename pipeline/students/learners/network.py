@@ -10,6 +10,7 @@ from transformers import AutoModelForSequenceClassification
 
 from pipeline import networks
 from pipeline.arrays import Array, Tensors, cross_entropy, normalise, softmax
+from pipeline.hub import commit_of, version_of
 from pipeline.prompting import Prompted
 from pipeline.settings.student import TierSettings
 from pipeline.students.base import Lessons
@@ -28,19 +29,25 @@ class Network(Learner):
         super().__init__(tier, task)
         torch.manual_seed(task.seed)
         self._prompted, self.mixed_precision = None, networks.quick_dtype() == torch.bfloat16
-        if networks.is_seq2seq(tier.model):
+        commit = commit_of(tier.model, tier.revision)
+        self._version = version_of(tier.model, commit)
+        if networks.is_seq2seq(tier.model, commit):
             question = task.question() if tier.prompt else ""
-            self._prompted = Prompted(tier.model, list(task.labels), question, torch.float32)
+            self._prompted = Prompted(tier.model, list(task.labels), question, dtype=torch.float32, revision=commit)
             self._prompted.require_distinct_labels()
             self.network = self._prompted.network
         else:
             options = {"num_labels": len(task.labels), "ignore_mismatched_sizes": True}
             kind = AutoModelForSequenceClassification
-            self._tokenizer, self.network = networks.load(tier.model, kind, torch.float32, **options)
+            self._tokenizer, self.network = networks.load(tier.model, kind, torch.float32, revision=commit, **options)
         self.choose_trainable()
         self.trainable = {name: p for name, p in self.network.named_parameters() if p.requires_grad}
         self._untrained = self.export()
         self._optimiser = self._new_optimiser()
+
+    @property
+    def provenance(self) -> str:
+        return self._version
 
     def choose_trainable(self) -> None:
         """Everything is trained, unless a subclass freezes some."""
