@@ -1,5 +1,6 @@
 """A task: what to classify, with which student and teacher, on what budget."""
 
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from pipeline.settings.budget import Budget
 from pipeline.settings.input import InputSettings
 from pipeline.settings.kafka import KafkaSettings
 from pipeline.settings.policy import PolicySettings
+from pipeline.settings.quotes import run_together, syntax_hint
 from pipeline.settings.student import StudentSettings
 from pipeline.settings.switches import DriftSettings, FeedbackSettings, MetricsSettings, ShadowSettings
 from pipeline.settings.table import Table, TaskPath, suggestion
@@ -39,7 +41,7 @@ T = TypeVar("T", bound=Table)
 
 
 class Task(Table):
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=200)
+    name: str = Field(max_length=200)
     instruction: str = Field(min_length=1, max_length=20_000)
     labels: dict[str, str] = Field(min_length=2, max_length=MAX_LABELS)
     """Each label with its description, which may be empty."""
@@ -59,6 +61,15 @@ class Task(Table):
     teacher: TeacherSettings = TeacherSettings()
     kafka: KafkaSettings = KafkaSettings()
     metrics: MetricsSettings = MetricsSettings()
+
+    @field_validator("name")
+    @classmethod
+    def _fit_for_a_topic(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", name):
+            raise ValueError(
+                "it names Kafka topics, so use ASCII letters and digits, with '.', '_' or '-' between them"
+            )
+        return name
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -101,8 +112,8 @@ class Task(Table):
         for old, new in self.renamed_labels.items():
             if old in self.labels or new not in self.labels:
                 raise ValueError(f"renamed_labels: {old!r} must be a former label, and {new!r} a present one")
-        if self.budget.money_caps and None in (self.teacher.input_price, self.teacher.output_price):
-            raise ValueError("a budget in money needs input_price and output_price under [teacher]")
+        if self.budget.money_caps and (unpriced := self.teacher.unpriced()):
+            raise ValueError(unpriced)
         if self.shadow and self.budget.share not in (None, 1):
             raise ValueError("in shadow mode the teacher answers everything: give [budget] a cap instead of a share")
         return self
@@ -166,8 +177,15 @@ def checked(origin: object) -> Iterator[None]:
 
 def load_task(path: Path) -> Task:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise UserError(f"cannot read the task file {path}: it is not in UTF-8; save it with that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"cannot read the task file {path}: {error}{syntax_hint(text, error)}") from None
     except (OSError, ValueError, RecursionError) as error:
         raise UserError(f"cannot read the task file {path}: {error}") from None
+    if fault := next(run_together(table), None):
+        raise UserError(f"{path}: {fault}")
     with checked(path):
         return Task.model_validate(table, context={"folder": path.resolve().parent})
