@@ -8,16 +8,18 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
 import tomli_w
-from confluent_kafka import Message
 from prometheus_client.parser import text_string_to_metric_families
 
-from pipeline.streaming.clients import Outbox
-from pipeline.streaming.follower import Follower
-from pipeline.streaming.topics import Topics, ensure_topics
+from pipeline.streaming.kafka.ports import kafka_ports
+from pipeline.streaming.kafka.setup import ensure_topics
+from pipeline.streaming.ledger import Ledger
+from pipeline.streaming.ports import Message, Reader
+from pipeline.streaming.topics import Topics
 from pipeline.task import load_task
 from producers.datasets import Row
 from producers.replay import Replay
@@ -28,6 +30,7 @@ DRIFTCACHE = [sys.executable, "-m", "pipeline"]
 class Process:
     def __init__(self, command: list[str], log: Path, env: dict[str, str] | None = None) -> None:
         self._log = log
+        self.role = command[-1]
         with log.open("wb") as file:
             self.popen = subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | (env or {}))
         self.killed = False
@@ -66,7 +69,7 @@ class Cluster:
         self.broker, self.folder, self.name = broker, folder, name
         self.task_file = folder / "task.toml"
         self.processes: list[Process] = []
-        self._read: dict[str, tuple[Follower, list[Message]]] = {}
+        self._read: dict[str, tuple[Reader, list[Message]]] = {}
         self._answers: dict[str, dict[str, Any]] = {}
         self._answers_read = 0
 
@@ -76,14 +79,15 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         for process in self.processes:
             process.kill()
-        for follower, _messages in self._read.values():
-            follower.close()
+        for reader, _messages in self._read.values():
+            reader.close()
 
     def configure(self, create: bool = True, **table: Any) -> None:
         kafka = {"broker": self.broker} | table.get("kafka", {})
         self.task_file.write_text(tomli_w.dumps(table | {"name": self.name, "kafka": kafka}))
         self.task = load_task(self.task_file)
         self.topics = Topics.of(self.task)
+        self.ports = kafka_ports(self.task.but(kafka={"broker": self.broker, "fetch_wait_ms": 20}))
         if create:
             ensure_topics(self.task)
 
@@ -108,28 +112,30 @@ class Cluster:
         while not condition():
             ended = [p for p in self.processes if not p.killed and p.popen.poll() is not None]
             if ended or time.monotonic() > deadline:
-                logs = "\n".join(process.log[-3000:] for process in ended or self.processes)
+                logs = "\n".join(process.log[-1000:] for process in ended or self.processes)
                 raise RuntimeError(f"{'a role ended' if ended else 'timed out'}:\n{logs}")
             time.sleep(0.05)
 
     def replay(self, rows: list[Row], rate: float = 0) -> None:
-        Replay(self.task, rows, rate).send_all()
+        Replay(self.task, self.ports.stream, rows, rate).send_all()
 
     def produce(self, topic: str, values: Iterable[bytes | None], **options: Any) -> None:
-        outbox = Outbox(self.task)
-        for value in values:
-            outbox.send(topic, value, **options)
-        outbox.flush()
+        self.ports.stream.append([Message(topic, value, **options) for value in values])
 
     def messages(self, topic: str) -> list[Message]:
+        """All that have been committed."""
         if topic not in self._read:
-            self._read[topic] = Follower(self.task.but(kafka=self.task.kafka.but(fetch_wait_ms=20)), topic).start(), []
-        follower, messages = self._read[topic]
-        messages += follower.catch_up()
+            self._read[topic] = self.ports.stream.read(topic), []
+        reader, messages = self._read[topic]
+        messages += reader.catch_up()
         return messages
 
     def records(self, topic: str, start: int = 0) -> list[dict[str, Any]]:
-        return [json.loads(message.value() or b"") for message in self.messages(topic)[start:]]
+        return [json.loads(message.value or b"") for message in self.messages(topic)[start:]]
+
+    def spent(self, unit: str = "calls") -> float:
+        with closing(Ledger(self.task, self.ports.stream)) as ledger:
+            return getattr(ledger.totals, unit)["total"]
 
     def answers(self) -> dict[str, dict[str, Any]]:
         """The first prediction for each id."""

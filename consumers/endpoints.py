@@ -1,8 +1,10 @@
 """A role's HTTP endpoints: /metrics, /healthz and /readyz."""
 
 import logging
+import math
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Iterable
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
@@ -10,7 +12,7 @@ from prometheus_client import make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from pipeline.errors import UserError
-from pipeline.streaming.role import Role
+from pipeline.streaming.metrics import Metrics
 
 PORT_TRIES = 16
 log = logging.getLogger(__name__)
@@ -23,19 +25,34 @@ class _Quiet(WSGIRequestHandler):
         pass
 
 
-def listen(role: Role, first_port: int, step: int, is_ready: Callable[[], bool]) -> None:
-    """On the first free port of `first_port`, `first_port + step` and so on."""
-    metrics, host = make_wsgi_app(role.metrics), role.task.metrics.host
+class Health:
+    """A role is alive while it starts, and then for as long as it keeps finishing steps."""
+
+    def __init__(self) -> None:
+        self.ready = False
+        self._due = math.inf
+
+    def progress(self, patience: float) -> None:
+        self._due = time.monotonic() + patience
+
+    @property
+    def alive(self) -> bool:
+        return time.monotonic() < self._due
+
+
+def listen(collector: Metrics, health: Health, host: str, ports: range) -> None:
+    """On the first of the ports that is free."""
+    metrics = make_wsgi_app(collector)
 
     def app(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         if environ["PATH_INFO"] == "/metrics":
             return metrics(environ, start_response)
-        known = {"/healthz": "200 OK", "/readyz": "200 OK" if is_ready() else "503 Service Unavailable"}
-        status = known.get(environ["PATH_INFO"], "404 Not Found")
+        well = {"/healthz": health.alive, "/readyz": health.alive and health.ready}.get(environ["PATH_INFO"])
+        status = {True: "200 OK", False: "503 Service Unavailable", None: "404 Not Found"}[well]
         start_response(status, [("Content-Type", "text/plain")])
         return [f"{status}\n".encode()]
 
-    for port in range(first_port, first_port + step * PORT_TRIES, step):
+    for port in ports[:PORT_TRIES]:
         try:
             server = make_server(host, port, app, ThreadingWSGIServer, _Quiet)
         except OSError as error:
@@ -43,4 +60,4 @@ def listen(role: Role, first_port: int, step: int, is_ready: Callable[[], bool])
         else:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             return log.info("metrics on http://%s:%d/metrics", host, port)
-    raise UserError(f"cannot serve metrics on {host}, ports {first_port} to {port}: {cause}")
+    raise UserError(f"cannot serve metrics on {host}, ports {ports[0]} to {port}: {cause}")

@@ -2,19 +2,18 @@
 
 import logging
 import sys
-import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import NamedTuple
-
-from confluent_kafka import KafkaException, Message
 
 from pipeline.bounded import Recent
 from pipeline.records import CORRECTED, MAX_TEACHER_CHARACTERS, Feedback, Outcome, Prediction, Request
-from pipeline.streaming.clients import Outbox, encode, make_consumer, poll_batch
-from pipeline.streaming.events import EventReader, Unreadable
-from pipeline.streaming.follower import Follower, decoded
-from pipeline.streaming.role import Role
+from pipeline.streaming.codec import decoded, message_of
+from pipeline.streaming.events import EventReader
+from pipeline.streaming.formats import Unreadable
+from pipeline.streaming.metrics import Metrics
+from pipeline.streaming.ports import Message, Ports, Position
 from pipeline.streaming.topics import Topics, group
+from pipeline.task import Task
 
 REMEMBERED = 500_000
 """Feedback by id counts if it comes within this many predictions of its own, before or after."""
@@ -28,38 +27,36 @@ class _Answer(NamedTuple):
     judged: bool = False
 
 
-def run_monitor(role: Role) -> None:
+class Monitor:
     """Every monitor reads all predictions, and they share the feedback between them."""
-    task, monitor = role.task, _Monitor(role)
-    with closing(make_consumer(task, group(task, "monitor"))) as feedback:
-        feedback.subscribe([Topics.of(task).feedback], on_assign=lambda *_: role.ready())
-        while not role.stop.is_set():
-            busy = monitor.read_predictions()
-            if messages := poll_batch(feedback, 0):
-                monitor.read_feedback(messages)
-                with suppress(KafkaException):
-                    feedback.commit()
-            if not busy and len(messages) < 1000:
-                role.stop.wait(0.1)
 
+    patience = 180.0
 
-class _Monitor:
-    def __init__(self, role: Role) -> None:
-        task = role.task
-        self._task, self._topics, self._labels, self._metrics = task, Topics.of(task), task.label_set, role.metrics
+    def __init__(self, task: Task, ports: Ports, metrics: Metrics) -> None:
+        self._task, self._topics, self._labels, self._metrics = task, Topics.of(task), task.label_set, metrics
+        self._ports, self._reader = ports, EventReader(task)
         self._answers: Recent[str, _Answer] = Recent(REMEMBERED)
         self._early: Recent[str, Feedback] = Recent(REMEMBERED)
-        self._events, self._reader, self._outbox = Follower(task, self._topics.events), EventReader(task), Outbox(task)
-        self._predictions = Follower(task, self._topics.predictions)
-        for message in self._predictions.history(REMEMBERED // len(self._predictions.bounds())):
+        partitions = len(ports.stream.bounds(self._topics.predictions))
+        self._predictions = ports.stream.read(self._topics.predictions, back=REMEMBERED // partitions)
+        for message in self._predictions.catch_up():
             self._note(decoded([message], Prediction))
+        self._member = ports.stream.join(group(task, "monitor"), self._topics.feedback, self.patience)
 
-    def read_predictions(self) -> bool:
-        """True if more are waiting."""
+    @property
+    def ready(self) -> bool:
+        return self._member.term > 0
+
+    def step(self, wait: float = 0) -> bool:
         predictions = decoded(self._predictions.poll(), Prediction)
         self._metrics.duplicates.inc(len(predictions) - self._note(predictions))
-        self._outbox.flush()
-        return len(predictions) > 1000
+        if messages := self._member.poll(2000, wait if len(predictions) < 1000 else 0):
+            self.read_feedback(messages)
+            self._member.commit([], {p: Position(offset) for p, offset in self._member.offsets.items()})
+        return bool(predictions or messages)
+
+    def close(self) -> None:
+        self._member.close()
 
     def _note(self, predictions: list[Prediction]) -> int:
         """Returns how many were new."""
@@ -86,7 +83,6 @@ class _Monitor:
                 self._join(event_id, feedback)
             elif event_id:
                 self._early[event_id] = feedback
-        self._outbox.flush()
 
     def _trains(self, feedback: Feedback) -> bool:
         return self._task.feedback.from_people and not feedback.gold
@@ -106,14 +102,14 @@ class _Monitor:
                 self._metrics.unusable_feedback.inc()
 
     def _text_at(self, answer: _Answer) -> str | None:
-        message = self._events.fetch(answer.partition, answer.offset)
+        message = self._ports.stream.fetch(self._topics.events, answer.partition, answer.offset)
         with suppress(Unreadable):
-            return self._reader.text_of(message) if message else None
+            return event.text if message and (event := self._reader.read(message)) else None
         return None
 
     def _correct(self, event_id: str, text: str, feedback: Feedback) -> None:
         label = self._labels.spell(feedback.label)
         stand_in = Prediction(event_id, label, 1, "student", CORRECTED, 0)
-        request = Request(text[:MAX_TEACHER_CHARACTERS], stand_in, {}, {}, 1, asked_at=time.time())
-        self._outbox.send(self._topics.teacher_labels, encode(Outcome(request, CORRECTED, {label: 1})), partition=0)
+        request = Request(text[:MAX_TEACHER_CHARACTERS], stand_in, {}, {}, 1, asked_at=self._ports.clock())
+        self._ports.stream.append([message_of(self._topics.teacher_labels, Outcome(request, CORRECTED, {label: 1}))])
         self._metrics.corrections.inc()

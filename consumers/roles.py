@@ -1,31 +1,50 @@
-"""Starts one role in this process."""
+"""Runs one role in this process, on Kafka."""
 
 import logging
 import os
 import signal
 import threading
 from collections.abc import Callable
+from typing import Protocol
 
 from threadpoolctl import threadpool_limits
 
-from consumers.endpoints import listen
+from consumers.endpoints import Health, listen
 from pipeline.registry import Registry
+from pipeline.streaming.kafka.ports import kafka_ports
 from pipeline.streaming.metrics import Metrics
-from pipeline.streaming.role import Role
 from pipeline.task import Task
 
 ROLES = Registry(
     "role",
     {
-        "agent": "pipeline.streaming.agent:run_agent",
-        "teacher": "consumers.teacher:run_teacher",
-        "trainer": "consumers.trainer:run_trainer",
-        "monitor": "consumers.monitor:run_monitor",
+        "agent": "consumers.agent:Agent",
+        "teacher": "consumers.teacher:TeacherRole",
+        "trainer": "consumers.trainer:Trainer",
+        "monitor": "consumers.monitor:Monitor",
     },
 )
-PATIENT, NICENESS = ("trainer", "monitor"), 4
+BACKGROUND, NICENESS = ("trainer", "monitor"), 4
 """No event waits for these roles, so on a shared machine they give way to the others."""
+IDLE_SECONDS = 0.1
 log = logging.getLogger(__name__)
+
+
+class Role(Protocol):
+    """Made from a task, its ports and its metrics. It may be killed between any two calls to a port."""
+
+    patience: float
+    """A step that takes longer than this many seconds is a hang."""
+
+    @property
+    def ready(self) -> bool:
+        """Whether it is at work or standing by."""
+
+    def step(self, wait: float = 0) -> bool:
+        """Do what can be done now, waiting up to `wait` seconds for input. True if there was any."""
+
+    def close(self) -> None:
+        """Finish the work in hand."""
 
 
 def grace_seconds(task: Task) -> int:
@@ -35,29 +54,40 @@ def grace_seconds(task: Task) -> int:
 
 def run_role(name: str, task: Task, on_ready: Callable[[], object] = int, port: int | None = None) -> None:
     """Blocks until SIGTERM or SIGINT, and then finishes the work in hand. Nothing is lost if it cannot."""
-    is_ready = threading.Event()
+    metrics, health, stop = Metrics(task, name), Health(), threading.Event()
 
-    def ready() -> None:
-        if not is_ready.is_set():
+    def on_signal(*_: object) -> None:
+        if not stop.is_set():
+            signal.alarm(grace_seconds(task) if health.ready else 1)
+        stop.set()
+
+    def turn() -> bool:
+        role.step(IDLE_SECONDS)
+        health.progress(role.patience)
+        if role.ready and not health.ready:
             # The heads' matrices are small, and spinning BLAS threads would take cores from the encoders.
             # Only libraries that are loaded can be limited, and SciPy's comes with the student.
             threadpool_limits(1, "blas")
-            is_ready.set()
-            role.metrics.role_ready.set(1)
+            health.ready = True
             log.info("ready")
             on_ready()
+        return not stop.is_set()
 
-    def stop(*_: object) -> None:
-        if not role.stop.is_set():
-            signal.alarm(grace_seconds(task) if is_ready.is_set() else 1)
-        role.stop.set()
-
-    role = Role(task, Metrics(task, name), ready)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, stop)
+        signal.signal(number, on_signal)
+    metrics.role_ready.set_function(lambda: health.ready and health.alive)
     if first_port := port or (task.metrics.port and task.metrics.port + list(ROLES).index(name)):
-        listen(role, first_port, len(ROLES), lambda: is_ready.is_set() and not role.stop.is_set())
-    if name in PATIENT:
+        listen(metrics, health, task.metrics.host, range(first_port, 65_536, len(ROLES)))
+    if name in BACKGROUND:
         os.nice(NICENESS)
-    ROLES.load(name)(role)
+    role: Role = ROLES.load(name)(task, kafka_ports(task), metrics)
+    if name == "agent":
+        from consumers.faust_app import run_as_faust_agent
+
+        run_as_faust_agent(task.name, turn)
+    else:
+        while turn():
+            pass
+    health.ready = False
+    role.close()
     log.info("stopped")

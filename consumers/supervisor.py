@@ -1,5 +1,6 @@
 """Runs roles as child processes that start together and end together."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -26,6 +27,8 @@ def _child(name: str, task: Task, log_level: str, parent: Connection) -> None:
     except UserError as error:
         parent.send(str(error))
         sys.exit(1)
+    finally:
+        logging.shutdown()  # A child of multiprocessing runs no exit handlers.
 
 
 def _die_with(parent: Connection) -> None:

@@ -1,109 +1,120 @@
 """The teacher role: every request ends in a prediction, within the budget."""
 
-import time
-from contextlib import closing
+from collections.abc import Sequence
 
-from confluent_kafka import Message
-
-from consumers.dispatch import Dispatcher
-from consumers.seat import Seat
+from consumers.requests import RequestQueue
+from consumers.scheduler import Ended, Scheduler
+from pipeline.policies.budget import Call, windows
 from pipeline.records import Outcome, Request
-from pipeline.streaming.clients import Outbox, encode
-from pipeline.streaming.follower import decoded
-from pipeline.streaming.history import TeacherAlarms, recall_answers
-from pipeline.streaming.ledger import Purse, windows
-from pipeline.streaming.role import Role
+from pipeline.streaming.codec import message_of
+from pipeline.streaming.history import Answers
+from pipeline.streaming.ledger_writer import LedgerWriter
+from pipeline.streaming.metrics import Metrics
+from pipeline.streaming.ports import Ports
 from pipeline.streaming.topics import Topics
+from pipeline.task import Task
 from pipeline.teachers import make_teacher
-from pipeline.teachers.base import Attempt
+from pipeline.teachers.base import Attempt, Teacher
 
-MAX_QUEUE = 5000
-UPKEEP_SECONDS = 0.2
-
-
-def run_teacher(role: Role) -> None:
-    desk = _Desk(role)
-    with closing(desk.seat):
-        while not role.stop.is_set():
-            desk.take_requests()
-            desk.deliver()
-        while len(desk.dispatcher):
-            desk.dispatcher.drop_waiting()
-            desk.deliver()
-        desk.upkeep()
+SHOW_SECONDS = 0.2
+PRICED_OVER = 50
+"""The price of a call is a running mean over about this many."""
 
 
-class _Desk:
-    def __init__(self, role: Role) -> None:
-        task = role.task
-        self._task, self._topics, self._metrics = task, Topics.of(task), role.metrics
-        teacher = make_teacher(task)
-        self._purse, self._outbox, self._alarms = Purse(task), Outbox(task), TeacherAlarms(task)
-        self.dispatcher = Dispatcher(teacher, self._purse, self._count_attempt)
-        self.seat = Seat(role, "teacher", self._topics.teacher_requests)
-        self._open: dict[int, Message] = {}
-        self._next = self._term = 0
-        self._upkeep_at = 0.0
+class TeacherRole:
+    patience = 10.0
 
-    def take_requests(self) -> None:
-        if len(self._open) >= MAX_QUEUE:
-            return
-        messages = self.seat.poll(0 if len(self.dispatcher) else 0.1)
-        if not self.seat.held or self._term != self.seat.term:
-            self.dispatcher.drop_waiting()
-            self._open, self._next = {}, 0
-        if self._term != self.seat.term:
-            self._term = self.seat.term
-            recall_answers(self._task, self.dispatcher.repeats)
-        for message in messages:
-            offset = message.offset() or 0
-            self._next = offset + 1
-            for request in decoded([message], Request):
-                self._open[offset] = message
-                self.dispatcher.submit(offset, request)
+    def __init__(self, task: Task, ports: Ports, metrics: Metrics, teacher: Teacher | None = None) -> None:
+        teacher = teacher or make_teacher(task)
+        self._task = task
+        self._ports = ports
+        self._metrics = metrics
+        self._topics = Topics.of(task)
+        self._ledger = LedgerWriter(task, ports, "teacher")
+        self._scheduler = Scheduler(teacher, self, workers=ports.workers, clock=ports.clock, on_attempt=self._count)
+        self._answers = Answers(task, ports.stream, self._scheduler.repeats)
+        self._ledger.write()  # An agent that stands in leaves when it sees this.
+        self._queue = RequestQueue(task, ports, self._ledger, metrics=metrics, patience=self.patience)
+        self._queue.supply.price = teacher.most_cost("")
+        self._priced = 0
+        self._show_at = 0.0
 
-    def deliver(self) -> None:
-        """Outputs first, then the commit, which never passes a request that is still open."""
-        ended = self.dispatcher.step(time.time(), wait=0.01)
-        for offset, outcome in ended:
-            self._outbox.send(self._topics.teacher_labels, encode(outcome), partition=0)
-            if message := self._open.pop(offset, None):
-                self._answer(message, outcome)
+    @property
+    def ready(self) -> bool:
+        return self._queue.term > 0
+
+    def step(self, wait: float = 0) -> bool:
+        term = self._queue.term
+        requests = self._queue.poll(0 if self._scheduler.busy else wait)
+        if term != self._queue.term:
+            self._scheduler.void_tickets()
+            self._answers.catch_up()
+        self._answers.poll()
+        self._ledger.poll()
+        for ticket, request in requests:
+            self._scheduler.submit(ticket, request)
+        ended = self._scheduler.step(0 if requests else min(wait, 0.01))
+        self._deliver(ended)
+        return bool(requests or ended)
+
+    def _deliver(self, ended: Ended) -> None:
+        """What was paid for is stored first, and outside the transaction, so that no failure can lose it."""
         if ended:
-            self._outbox.flush()
-            if self.seat.held and self._next:
-                self.seat.commit(min(self._open, default=self._next))
-        if time.monotonic() >= self._upkeep_at:
-            self.upkeep()
+            self._ports.stream.append([message_of(self._topics.teacher_labels, outcome) for _, outcome in ended])
+        for _, outcome in ended:
+            self._count_outcome(outcome)
+        self._queue.finish((ticket, outcome) for ticket, outcome in ended if ticket is not None)
+        self._queue.supply.capacity = self._scheduler.capacity
+        self._queue.report()
+        self._ledger.heartbeat()
+        if self._ports.clock() >= self._show_at:
+            self._show_at = self._ports.clock() + SHOW_SECONDS
+            self._show()
 
-    def _answer(self, message: Message, outcome: Outcome) -> None:
-        """A request carries its event's key and headers."""
-        prediction, request = outcome.prediction(), outcome.request
-        self._outbox.send(self._topics.predictions, encode(prediction), message.key(), headers=message.headers() or [])
-        self._metrics.count_predictions([prediction])
-        self._metrics.latency_seconds.labels("teacher").observe(max(time.time() - request.event_time, 0))
-        if self._task.shadow and outcome.label:
-            agreed = "agreed" if outcome.label == request.student.label else "disagreed"
-            self._metrics.shadow_answers.labels(agreed if request.shadow else "needed").inc()
+    def close(self) -> None:
+        """Calls in flight are paid for, so their answers are waited for."""
+        while self._scheduler.busy:
+            self._scheduler.drop_queued()
+            self._deliver(self._scheduler.step(0.05))
+        self._queue.close()
+        self._answers.close()
+        self._ledger.close()
 
-    def _count_attempt(self, attempt: Attempt, seconds: float) -> None:
+    def reserve(self, requests: Sequence[Request], calls: Sequence[Call], now: float) -> int:
+        for request in requests:
+            self._queue.take(request)
+        return self._ledger.reserve(calls, now)
+
+    def settle(self, account: str, calls: int, money: float, reserved_at: float) -> None:
+        self._ledger.settle(account, calls, money, reserved_at)
+
+    def _count(self, request: Request, attempt: Attempt, seconds: float) -> None:
         result = "label" if attempt.probabilities else attempt.reason.removeprefix("teacher_")
         self._metrics.teacher_calls.labels(result if attempt.reached_server else "unreachable").inc()
         self._metrics.teacher_cost.inc(attempt.cost or 0)
         self._metrics.teacher_call_seconds.observe(seconds)
+        if attempt.remedy == "none":
+            self._priced = min(self._priced + 1, PRICED_OVER)
+            price = self._queue.supply.price or 0
+            self._queue.supply.price = price + ((attempt.cost or 0) - price) / self._priced
+            self._metrics.teacher_answers.labels(
+                request.student.label, "label" if attempt.probabilities else "none"
+            ).inc()
 
-    def upkeep(self) -> None:
-        metrics, purse, now = self._metrics, self._purse, time.time()
-        self._upkeep_at = time.monotonic() + UPKEEP_SECONDS
-        purse.write_settlements()
-        purse.poll()
-        if self._alarms.poll():
-            self.dispatcher.repeats.forget_the_teachers()
-        metrics.teacher_queue_requests.set(len(self._open))
-        metrics.teacher_paused.set(self.dispatcher.brake.until > now)
-        for period, (window, passed) in windows(now).items():
-            metrics.budget_period_elapsed_ratio.labels(period).set(passed)
-            for unit, caps in purse.caps.items():
-                metrics.budget_spent.labels(period, unit).set(purse.spent(window, unit))
+    def _count_outcome(self, outcome: Outcome) -> None:
+        if self._task.shadow and outcome.label and outcome.calls:
+            agreed = "agreed" if outcome.label == outcome.request.student.label else "disagreed"
+            self._metrics.shadow_answers.labels(agreed if outcome.request.shadow else "needed").inc()
+
+    def _show(self) -> None:
+        metrics, scheduler, now = self._metrics, self._scheduler, self._ports.clock()
+        metrics.teacher_queue_requests.set(len(self._queue.open))
+        metrics.teacher_paused.set(scheduler.breaker.opened_at is not None or scheduler.breaker.held_until > now)
+        metrics.teacher_concurrency.set(scheduler.concurrency.limit * self._queue.leading)
+        budget, totals = self._task.budget, self._ledger.totals
+        for period, window in windows(now).items():
+            metrics.budget_period_elapsed_ratio.labels(period).set(window.passed(now))
+            for unit, caps in (("calls", budget.caps), ("money", budget.money_caps)):
+                metrics.budget_spent.labels(period, unit).set(getattr(totals, unit)[window.name])
                 if period in caps:
                     metrics.budget_limit.labels(period, unit).set(caps[period])

@@ -46,6 +46,50 @@ groups:
           summary: "The teacher of {{ $labels.task }} gives no label on many calls"
           runbook: docs/runbook.md#driftcacheteacherfailing
 
+      - alert: DriftcacheAnswersUnusable
+        # By the student's label, so that a filter on one rare label is not lost among all the others.
+        expr: |
+          sum by (task, label) (increase(driftcache_teacher_answers_total{result="none"}[1h])) >= 5
+          and sum by (task, label) (increase(driftcache_teacher_answers_total{result="none"}[1h]))
+            / sum by (task, label) (increase(driftcache_teacher_answers_total[1h])) > 0.1
+        labels: {severity: warning}
+        annotations:
+          summary: "The teacher of {{ $labels.task }} gives no label for texts that look like {{ $labels.label }}"
+          runbook: docs/runbook.md#driftcacheanswersunusable
+
+      - alert: DriftcacheStudentStarved
+        expr: |
+          sum by (task) (rate(driftcache_predictions_total{reason=~"budget_exhausted|teacher_unavailable"}[15m]))
+            / sum by (task) (rate(driftcache_predictions_total[15m])) > 0.2
+          or (
+            sum by (task) (increase(driftcache_predictions_total[1h])) > 1000
+            unless sum by (task) (increase(driftcache_teacher_calls_total{result="label"}[1h])) > 0
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} answers events, but gets next to no labels"
+          runbook: docs/runbook.md#driftcachestudentstarved
+
+      - alert: DriftcacheStudentErrors
+        expr: sum by (task) (increase(driftcache_student_errors_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The student of {{ $labels.task }} has failed on some events"
+          runbook: docs/runbook.md#driftcachestudenterrors
+
+      - alert: DriftcacheEventsSkipped
+        # They are found at start-up, perhaps before the first scrape, so the counter may never be seen to rise.
+        expr: |
+          sum by (task) (
+            increase(driftcache_skipped_events_total[1h]) > 0
+            or (driftcache_skipped_events_total > 0 unless driftcache_skipped_events_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Retention removed events of {{ $labels.task }} before they were read"
+          runbook: docs/runbook.md#driftcacheeventsskipped
+
       - alert: DriftcacheLagGrowing
         expr: sum by (task) (driftcache_lag_events) > 1000 and sum by (task) (deriv(driftcache_lag_events[5m])) > 0
         for: 10m

@@ -39,9 +39,25 @@ DASHBOARD = board(
         ),
         graph(
             "Teacher queue",
-            "Requests waiting or in flight, and 1 while calls are held back after failures.",
+            "Requests waiting or in flight, the calls allowed at once, and 1 while calls are held back after failures.",
             "short",
-            {"requests": q.total("teacher_queue_requests"), "held back": q.highest("teacher_paused")},
+            {
+                "requests": q.total("teacher_queue_requests"),
+                "calls at once": q.highest("teacher_concurrency"),
+                "held back": q.highest("teacher_paused"),
+            },
+        ),
+        graph(
+            "Asking",
+            "The share of recent events that go to the teacher, and the limit that sets that pace.",
+            "percentunit",
+            {"{{limit}}": f"{q.series('asking_ratio')} * on (instance) group_right ({q.series('binding_limit')} == 1)"},
+        ),
+        graph(
+            "Replies without a label",
+            "Refused or invalid, by the student's label. A provider's filter can keep one label from being learned.",
+            "ops",
+            {"{{label}}": q.rate("teacher_answers_total", 'result="none"', by="label")},
         ),
         graph(
             "Teacher call time",
@@ -51,11 +67,12 @@ DASHBOARD = board(
         ),
         graph(
             "Dead letters and other faults",
-            "Dead letters name their cause. Duplicates follow a restart or a rebalance.",
+            "Dead letters name their cause. Duplicates are predictions for an id that had one.",
             "ops",
             {
                 "dead letters": q.rate("dead_letters_total"),
                 "tombstones": q.rate("tombstones_total"),
+                "skipped by retention": q.rate("skipped_events_total"),
                 "student errors": q.rate("student_errors_total"),
                 "unusable feedback": q.rate("unusable_feedback_total"),
                 "duplicates": f"max(rate({q.series('duplicates_total')}[{q.RECENT}]))",

@@ -1,6 +1,5 @@
 """The serving half of the method: student, label mix, policy and pacing. It knows no broker and no clock."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from pipeline import records
 from pipeline.arrays import Array, normalise
 from pipeline.bounded import Recent
-from pipeline.decisions import Choices, Decisions, Recorder
+from pipeline.decisions import Batch, Choices, Decisions, Recorder
 from pipeline.drift.agreement import Tally
 from pipeline.drift.calibration import Calibration
 from pipeline.drift.freshness import freshness
@@ -18,12 +17,12 @@ from pipeline.drift.mix import MixTracker
 from pipeline.drift.watch import Watch
 from pipeline.policies import make_policy
 from pipeline.policies.base import View
+from pipeline.policies.budget import TEACHER, Allowance, rehearsed_budget
 from pipeline.policies.pacing import Pacer
 from pipeline.policies.promise import Promise
-from pipeline.records import Alarm, Outcome, Prediction
+from pipeline.records import Alarm, Outcome, Place, Prediction
 from pipeline.relabelling import Relabelling
 from pipeline.repeats import Repeats
-from pipeline.settings.budget import Budget
 from pipeline.students.base import Guesses, Student
 from pipeline.task import Task
 
@@ -57,18 +56,11 @@ class _Pending(NamedTuple):
     label: int
 
 
-def _paced(task: Task) -> Budget:
-    """In shadow mode the policy rehearses the budget that it would have had."""
-    if task.shadow is None:
-        return task.budget
-    return Budget(share=1 if task.agreement and "share" not in task.shadow.model_fields_set else task.shadow.share)
-
-
 class Engine:
     def __init__(self, task: Task, student: Student) -> None:
         self.labels, self.student = task.label_set, student
         self.model_version = self.model_lessons = 0
-        self.policy, self.pacer, self.repeats = make_policy(task, student), Pacer(_paced(task)), Repeats(task)
+        self.policy, self.pacer, self.repeats = make_policy(task, student), Pacer(rehearsed_budget(task)), Repeats(task)
         self.tracker = MixTracker(len(self.labels))
         self.watch = Watch(self.labels.names, self.tracker)
         self.recent, self._overall = Tally(RECENT_EVENTS), Tally(PROMISE_EVENTS)
@@ -77,7 +69,7 @@ class Engine:
         self._tracking = self._drift.track_mix or self._drift.alarms
         self._recorder = Recorder(self.labels, student.tier_names)
         self._rng = np.random.default_rng(task.seed)
-        self._pending: Recent[str, _Pending] = Recent(MAX_PENDING)
+        self._pending: Recent[Place, _Pending] = Recent(MAX_PENDING)
         self._hurry()
 
     @property
@@ -88,24 +80,27 @@ class Engine:
     @property
     def _trust(self) -> float:
         """A young student's evidence says less about the label mix, as far as it lags the answers asked for."""
-        return float(freshness(self.model_lessons, min(self.pacer.spent, YOUNG)))
+        return float(freshness(self.model_lessons, min(self.pacer.asked, YOUNG)))
 
-    def decide(self, ids: Sequence[str], texts: Sequence[str], available: float = math.inf) -> Decisions:
-        """Answer a batch, with at most `available` requests. If the student raises, nothing has changed."""
-        texts = [text[: records.MAX_TEACHER_CHARACTERS] for text in texts]
-        self.student.teacher_share = self.pacer.pace(available).rate if self.tracker.surge < CALM else None
-        guesses, decisions = self.student.guess(texts, self.mix), Decisions()
+    def guess(self, texts: Sequence[str]) -> Guesses:
+        """The student's part of `decide`. If it raises, nothing has changed."""
+        if not texts:
+            return Guesses(np.empty((0, len(self.labels))), np.empty(0, int))
+        self.student.teacher_share = self.pacer.pace().rate if self.tracker.surge < CALM else None
+        return self.student.guess(texts, self.mix)
+
+    def decide(self, batch: Batch, guesses: Guesses, allowance: Allowance) -> Decisions:
+        self.pacer.start(allowance)
+        decisions = Decisions()
         if self.model_lessons < YOUNG and (self.pacer.seen < YOUNG_EVENTS or self._trust < 0.5):
             # A young student's bias looks like a mix, and its first lessons would then look like a change.
-            self.watch.label_mix.start_settling(self.pacer.seen + len(ids))
-        stride = max(STRIDE, len(ids) // 8)
-        for start in range(0, len(ids), stride):
-            rows = slice(start, start + stride)
-            some = ids[rows], texts[rows], guesses[rows]
-            choices = self._choose(*some, available - len(decisions.requests))
-            self._recorder.write(*some, choices, self.model_version, decisions)
-            if self._drift.alarms and (alarm := self.watch.update(texts[rows], self.pacer.seen)):
-                alarm.event_id = ids[rows][-1]
+            self.watch.label_mix.start_settling(self.pacer.seen + len(batch))
+        stride = max(STRIDE, len(batch) // 8)
+        for start in range(0, len(batch), stride):
+            events, guessed = batch[start : start + stride], guesses[start : start + stride]
+            self._recorder.write(events, guessed, self._choose(events, guessed), self.model_version, decisions)
+            if self._drift.alarms and (alarm := self.watch.update(events.texts, self.pacer.seen)):
+                alarm.event_id = events.ids[-1]
                 decisions.alarms.append(alarm)
                 self._hurry()
                 if alarm.kind == "inputs":
@@ -121,34 +116,36 @@ class Engine:
             return _Beliefs(stride, np.ones_like(evidence), probabilities, np.zeros(len(evidence)))
         return _Beliefs(stride, mixes * self.tracker.bias, normalise(evidence * mixes), surges)
 
-    def _choose(self, ids: Sequence[str], texts: Sequence[str], guesses: Guesses, left: float) -> Choices:
+    def _choose(self, events: Batch, guesses: Guesses) -> Choices:
         """Label one stride, and settle which of its events go to the teacher."""
-        position, pace, beliefs = self.pacer.seen, self.pacer.pace(left), self._believe(guesses.probabilities)
+        position, pace, beliefs = self.pacer.seen, self.pacer.pace(), self._believe(guesses.probabilities)
         labels = (beliefs.probabilities * self._costs).argmax(axis=1)
-        raw_doubts = 1 - beliefs.probabilities[np.arange(len(ids)), labels]
+        raw_doubts = 1 - beliefs.probabilities[np.arange(len(events)), labels]
         doubts = self._calibration.doubts(raw_doubts, labels)
-        known = list(map(self.repeats.find, ids, texts))
+        known = list(map(self.repeats.find, events.places, events.texts))
         is_new = np.array([answer is None for answer in known])
 
-        view = View(texts, beliefs.probabilities, guesses.deferral, beliefs.offsets[0], self.model_version)
+        view = View(events.texts, beliefs.probabilities, guesses.deferral, beliefs.offsets[0], self.model_version)
         view.surge, view.suspicion = beliefs.surge, self._calibration.suspicion(labels)
         values, chances = self.policy.choose(view, pace)
         if self.promise:
             chances = self.promise.chances(doubts, pace, otherwise=chances)
-        wanted = (self._rng.random(len(ids)) < chances) & is_new
-        asked = self.pacer.grant(wanted, left)
+        wanted = (self._rng.random(len(events)) < chances) & is_new
+        was_blocked = bool(self.pacer.blocked_by)
+        asked = self.pacer.grant(wanted)
         self.policy.asked(asked)
         for tally in (self.recent, self._overall):
             tally.add(doubts * is_new, np.where(wanted == asked, np.where(is_new, chances, 1), 0), asked)
         for row in np.flatnonzero(asked).tolist():
-            self._pending[ids[row]] = _Pending(
+            self._pending[events.places[row]] = _Pending(
                 beliefs.stride,
                 guesses.probabilities[row].copy(),
                 self.model_lessons,
                 raw_doubts[row],
                 labels[row],
             )
-        denied = (wanted & ~asked) | (pace.calls_left < 1)
+        denied = (wanted & ~asked) | was_blocked
+        why_denied = records.UNAVAILABLE if self.pacer.blocked_by == TEACHER else records.BUDGET_EXHAUSTED
         return Choices(
             position,
             beliefs.probabilities,
@@ -160,6 +157,7 @@ class Engine:
             chances,
             asked,
             denied,
+            why_denied,
             known,
         )
 
@@ -168,12 +166,8 @@ class Engine:
         heard = []
         for outcome in outcomes:
             request, label = outcome.request, outcome.label
-            if not request.shadow:
-                self.repeats.note(outcome)
-            if outcome.reason == records.CORRECTED or not (pending := self._pending.pop(request.student.id, None)):
+            if outcome.reason == records.CORRECTED or not (pending := self._pending.pop(request.student.place, None)):
                 continue
-            if outcome.reason != records.BUDGET_EXHAUSTED:
-                self.pacer.charge(outcome.calls - 1)
             disagreed = None if label is None else label != request.student.label
             for tally in (self.recent, self._overall):
                 tally.audit(1 - request.student.confidence, request.chance, disagreed)
@@ -188,7 +182,6 @@ class Engine:
 
     def notice(self, alarm: Alarm) -> None:
         """Hear of the trainer's alarm that the teacher has changed its mind."""
-        self.repeats.forget_the_teachers()
         self.student.forget_shortcuts()
         if change := Relabelling.of(alarm, self.labels.names):
             self.tracker.relabel(change)
@@ -199,8 +192,10 @@ class Engine:
         if self.policy.uses_reserve:
             self.pacer.release_reserve()
 
-    def blind_guess(self, event_id: str) -> Prediction:
+    def blind_guess(self, event_id: str, place: Place) -> Prediction:
         """The commonest label, for an event that the student cannot process."""
         mix = self.tracker.mix
         label, confidence = self.labels.names[mix.argmax()], round(float(mix.max()), 4)
-        return Prediction(event_id, label, confidence, "student", records.STUDENT_ERROR, self.model_version)
+        return Prediction(
+            event_id, label, confidence, "student", records.STUDENT_ERROR, self.model_version, "", 0, *place
+        )

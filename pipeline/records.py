@@ -30,6 +30,8 @@ REASONS = {
 }
 ALARM_KINDS = ("label_mix", "inputs", "teacher")
 MAX_TEACHER_CHARACTERS = 20_000
+Place = tuple[int, int]
+"""An event's partition and offset. Unlike its id, no other event has them."""
 
 
 class Prediction(msgspec.Struct, gc=False):
@@ -45,6 +47,10 @@ class Prediction(msgspec.Struct, gc=False):
     offset: int | UnsetType = UNSET
     fields: dict[str, Any] | UnsetType = UNSET
     format: Literal[1] = 1
+
+    @property
+    def place(self) -> Place:
+        return self.partition or 0, self.offset or 0
 
     def overruled(self, label: str, confidence: float, reason: str) -> "Prediction":
         source = {"tier": "feedback"} if reason == CORRECTED else {"source": "teacher", "tier": "teacher"}
@@ -69,6 +75,11 @@ class Request(msgspec.Struct):
     asked_at: float = 0.0
     features: dict[str, bytes] = {}
     """What the agent's encoders made of the text, so that the trainer need not encode it again."""
+    agent: str = ""
+    number: int = 0
+    """The asking process's key on the ledger, and how many requests it had made by this one."""
+    account: str = ""
+    """Where on the ledger the call was earned."""
     format: Literal[1] = 1
 
 

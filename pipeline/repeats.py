@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from pipeline.bounded import Recent
-from pipeline.records import CORRECTED, REPEAT, Outcome
+from pipeline.records import CORRECTED, REPEAT, Outcome, Place
 from pipeline.task import Task
 
 REMEMBERED = 100_000
@@ -53,12 +53,12 @@ class Repeats:
         self._by_text = task.policy_settings.reuse_answers
         self._answers: Recent[int, tuple[str, float, str]] = Recent(REMEMBERED)
 
-    def key(self, event_id: str, text: str) -> int:
+    def key(self, place: Place, text: str) -> int:
         """Where answers are not reused, only a redelivered event counts as a repeat."""
-        return hash(text if self._by_text else (event_id, text))
+        return hash(text if self._by_text else (place, text))
 
     def note(self, outcome: Outcome) -> None:
-        key, index = self.key(outcome.request.student.id, outcome.request.text), self._labels.stored(outcome.label)
+        key, index = self.key(outcome.request.student.place, outcome.request.text), self._labels.stored(outcome.label)
         if index is None:
             return
         if outcome.reason == CORRECTED:
@@ -68,9 +68,9 @@ class Repeats:
                 key, (self._labels.names[index], round(max(outcome.probabilities.values()), 4), REPEAT)
             )
 
-    def find(self, event_id: str, text: str) -> tuple[str, float, str] | None:
+    def find(self, place: Place, text: str) -> tuple[str, float, str] | None:
         """The label, its probability and the reason."""
-        return self._answers.get(self.key(event_id, text))
+        return self._answers.get(self.key(place, text))
 
     def forget_the_teachers(self) -> None:
         for key in [key for key, (*_, reason) in self._answers.items() if reason == REPEAT]:

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 from pipeline.records import Feedback
-from pipeline.streaming.clients import Outbox, encode
+from pipeline.streaming.codec import encode
+from pipeline.streaming.ports import Message, Stream
 from pipeline.streaming.topics import Topics
 from pipeline.task import Task
 from producers.datasets import Row
@@ -15,9 +16,9 @@ BURST = 20_000
 class Replay:
     """An event is an id and a text. Gold goes to the feedback topic, and the teacher's answer nowhere."""
 
-    def __init__(self, task: Task, rows: list[Row], rate: float) -> None:
+    def __init__(self, task: Task, stream: Stream, rows: list[Row], rate: float) -> None:
         """`rate` is in events a second, and 0 means no limit."""
-        self._outbox, self._topics, self._rows, self._rate = Outbox(task), Topics.of(task), rows, rate
+        self._stream, self._topics, self._rows, self._rate = stream, Topics.of(task), rows, rate
         self._due, self._clock = 1.0, time.monotonic()
         self.sent = 0
 
@@ -33,9 +34,12 @@ class Replay:
         self._due, self._clock = self._due + self._rate * (now - self._clock), now
         count = max(min(limit, int(self._due)) if self._rate else limit, 0)
         self._due %= 1
+        messages = []
         for row in self._rows[self.sent : self.sent + count]:
-            self._outbox.send(self._topics.events, encode({"id": row.id, "text": row.text}), row.id)
+            messages.append(Message(self._topics.events, encode({"id": row.id, "text": row.text}), row.id.encode()))
             if row.gold is not None:
-                self._outbox.send(self._topics.feedback, encode(Feedback(row.gold, row.id, gold=True)), row.id)
+                messages.append(
+                    Message(self._topics.feedback, encode(Feedback(row.gold, row.id, gold=True)), row.id.encode())
+                )
             self.sent += 1
-        self._outbox.flush()
+        self._stream.append(messages)

@@ -149,3 +149,85 @@ tests:
               runbook: docs/runbook.md#driftcacheroledown
       - {alertname: DriftcacheRoleDown, eval_time: 4m}
       - {alertname: DriftcacheRoleDown, eval_time: 20m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_teacher_answers_total{task="t", label="rare", result="none"}'
+        values: 0+1x30 30x100
+      - series: 'driftcache_teacher_answers_total{task="t", label="rare", result="label"}'
+        values: 0+1x130
+      - series: 'driftcache_teacher_answers_total{task="t", label="usual", result="none"}'
+        values: 0+1x130
+      - series: 'driftcache_teacher_answers_total{task="t", label="usual", result="label"}'
+        values: 0+100x130
+    alert_rule_test:
+      - alertname: DriftcacheAnswersUnusable
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {task: t, label: rare, severity: warning}
+            exp_annotations:
+              summary: "The teacher of t gives no label for texts that look like rare"
+              runbook: docs/runbook.md#driftcacheanswersunusable
+      - {alertname: DriftcacheAnswersUnusable, eval_time: 120m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_predictions_total{task="t", reason="budget_exhausted"}'
+        values: 0+50x40 2000x40
+      - series: 'driftcache_predictions_total{task="t", reason="not_selected"}'
+        values: 0+50x80
+      - series: 'driftcache_teacher_calls_total{task="t", result="label"}'
+        values: 0+1x80
+    alert_rule_test:
+      - alertname: DriftcacheStudentStarved
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {task: t, severity: warning}
+            exp_annotations:
+              summary: "t answers events, but gets next to no labels"
+              runbook: docs/runbook.md#driftcachestudentstarved
+      - {alertname: DriftcacheStudentStarved, eval_time: 70m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_predictions_total{task="t", reason="not_selected"}'
+        values: 0+100x80
+      - series: 'driftcache_teacher_calls_total{task="t", result="label"}'
+        values: 5x50 5+1x30
+    alert_rule_test:
+      - alertname: DriftcacheStudentStarved
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {task: t, severity: warning}
+            exp_annotations:
+              summary: "t answers events, but gets next to no labels"
+              runbook: docs/runbook.md#driftcachestudentstarved
+      - {alertname: DriftcacheStudentStarved, eval_time: 60m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_student_errors_total{task="t"}'
+        values: 0x5 1x30
+    alert_rule_test:
+      - alertname: DriftcacheStudentErrors
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {task: t, severity: warning}
+            exp_annotations:
+              summary: "The student of t has failed on some events"
+              runbook: docs/runbook.md#driftcachestudenterrors
+      - {alertname: DriftcacheStudentErrors, eval_time: 25m}
+
+  - interval: 1m
+    input_series:
+      - series: 'driftcache_skipped_events_total{task="t"}'
+        values: 30x90
+    alert_rule_test:
+      - alertname: DriftcacheEventsSkipped
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {task: t, severity: critical}
+            exp_annotations:
+              summary: "Retention removed events of t before they were read"
+              runbook: docs/runbook.md#driftcacheeventsskipped
+      - {alertname: DriftcacheEventsSkipped, eval_time: 80m}

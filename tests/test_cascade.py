@@ -16,7 +16,7 @@ from pipeline.students.encoders.ngrams import hashed_ngrams
 from pipeline.students.shortcut import JUDGED_AFTER, Shortcut
 from pipeline.training import Training
 from producers.shifts import shifted
-from tests.support.parts import ticket_task
+from tests.support.parts import decide, ticket_task
 
 
 def taught(task, outcomes):
@@ -32,7 +32,7 @@ def taught(task, outcomes):
 
 def test_trainer_uses_the_agents_features_unless_they_are_unsound(tickets):
     task, rows = ticket_task(preset="fast", budget={"share": 1}, policy={"name": "front-loading"}), tickets[:32]
-    requests = Engine(task, make_student(task)).decide([r.id for r in rows], [r.text for r in rows]).requests
+    requests = list(decide(Engine(task, make_student(task)), rows).requests.values())
     gold = {row.id: row.gold for row in rows}
     outcomes = [Outcome(request, SELECTED, {gold[request.student.id]: 1}, calls=1) for request in requests]
     scores, encoded = taught(task, outcomes)

@@ -11,11 +11,12 @@ from pipeline.engine import Engine
 from pipeline.evaluation.simulation import simulate
 from pipeline.labels import Labels
 from pipeline.policies import POLICIES
+from pipeline.policies.budget import Allowance, Bucket
 from pipeline.students import STUDENTS, make_student
 from pipeline.students.encoders import ENCODERS
 from pipeline.students.learners import LEARNERS
 from producers.shifts import SHIFTS, shifted
-from tests.support.parts import SMALL_STUDENTS, lessons_of, ticket_task
+from tests.support.parts import SMALL_STUDENTS, decide, lessons_of, ticket_task
 
 EVEN = np.full(6, 1 / 6)
 RULES = ["fixed", "dynamic", "pressure", "scaled"]
@@ -77,8 +78,8 @@ def test_policy_is_seeded_causal_and_within_budget(policy, student, tickets):
 @pytest.mark.parametrize("name", POLICIES)
 def test_policy_stops_where_the_ledger_says(name, tickets):
     task = ticket_task(policy={"name": name, "warm_up": 50}, budget={"per_day": 1000})
-    decisions = Engine(task, make_student(task)).decide([r.id for r in tickets[:99]], [r.text for r in tickets[:99]], 7)
-    assert (len(decisions.requests), len(decisions.predictions)) == (7, 92)
+    decisions = decide(Engine(task, make_student(task)), tickets[:99], Allowance(buckets=[Bucket("per_day", 7, 7)]))
+    assert (len(decisions.requests), len(decisions.predictions)) == (7, 99)
 
 
 @pytest.mark.parametrize("name", SHIFTS)

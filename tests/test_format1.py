@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from pipeline.cli.main import main
 from pipeline.records import Alarm, Feedback, Outcome, Prediction, Request
-from pipeline.streaming.clients import Outbox
 from pipeline.streaming.events import DeadLetter
-from pipeline.streaming.ledger import Entry, Ledger
-from pipeline.streaming.models import Model, latest_model
+from pipeline.streaming.ledger import Entry
+from pipeline.streaming.models import Model
+from pipeline.streaming.ports import Message
 from pipeline.students import make_student
 from pipeline.task import load_task
 from tests.support.format1 import EXPECTED, FOLDER, TOPICS, stored
@@ -58,11 +58,11 @@ def test_checkpoint_of_a_papers_student(tmp_path, tickets):
 
 def test_topics_on_a_broker(pipeline):
     pipeline.configure(preset="fast")
-    outbox = Outbox(pipeline.task)
     for topic in TOPICS:
-        for m in stored(topic):
-            outbox.send(f"{pipeline.name}.{topic}", m["value"], m["key"], m["headers"], m["partition"])
-    outbox.flush()
-    assert Ledger(pipeline.task).spent("total") == EXPECTED["status"]["budget"][0]["spent"]
+        name = f"{pipeline.name}.{topic}"
+        pipeline.ports.stream.append(
+            [Message(name, m["value"], m["key"], m["headers"], m["partition"]) for m in stored(topic)]
+        )
+    assert pipeline.spent() == EXPECTED["status"]["budget"][0]["spent"]
     for topic in (pipeline.topics.models, pipeline.topics.checkpoints):
-        assert latest_model(pipeline.task, topic).manifest.lessons == EXPECTED["status"]["model"]["labels_learned"]
+        assert pipeline.ports.store.newest(topic).manifest.lessons == EXPECTED["status"]["model"]["labels_learned"]

@@ -10,7 +10,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.kafka import Node, NoKafka, free_port
-from pipeline.streaming.follower import Follower
+from pipeline.streaming.ports import Position
 from producers.datasets import Row
 from tests.support.cluster import Pipeline
 from tests.support.parts import missing
@@ -45,8 +45,9 @@ def test_transactional_compacted_topic_with_a_history(pipeline):
     for i in range(10):
         transaction({f"kept{i}": event(f"kept{i}"), "gone": None}, commit=True)
         transaction({f"aborted{i}": event(f"aborted{i}")}, commit=False)
-    events = Follower(pipeline.task, topic)
-    pipeline.until(lambda: events.committed("agent") == {0: events.written()})
+    stream = pipeline.ports.stream
+    end = {0: Position(stream.bounds(topic)[0][1])}
+    pipeline.until(lambda: stream.committed(f"{pipeline.name}.agent", topic) == end)
     assert set(pipeline.answers()) == {f"kept{i}" for i in range(10)}
     assert (agent.metric("driftcache_tombstones_total"), agent.metric("driftcache_dead_letters_total")) == (10, 0)
 
@@ -75,13 +76,13 @@ def test_avro_topic_with_key_fields_and_headers_carried_on_both_paths(pipeline):
             budget={"calls": 20, "events": 60},
         )
         values = [*map(avro, range(60)), b"\0\0\0\0\x01\xff"]
-        pipeline.produce(pipeline.topics.events, values, key="customer", headers={"trace": "t", "private": "p"})
+        pipeline.produce(pipeline.topics.events, values, key=b"customer", headers=[("trace", b"t"), ("private", b"p")])
         checked = pipeline.command("check", "TASK")
         assert (checked.returncode, checked.stdout.count("ok  ")) == (0, 5), checked.stdout
         pipeline.start("agent", "teacher")
         answers = pipeline.answered([Row(str(i), "") for i in range(60)])
     assert {(a["source"], a["fields"]["shop"]) for a in answers.values()} == {("student", "s"), ("teacher", "s")}
-    carried = {(m.key(), tuple(m.headers())) for m in pipeline.messages(pipeline.topics.predictions)}
+    carried = {(m.key, tuple(m.headers)) for m in pipeline.messages(pipeline.topics.predictions)}
     assert carried == {(b"customer", (("trace", b"t"),))}
     assert "not avro" in pipeline.records(pipeline.topics.dead_letters)[0]["cause"]
 
@@ -129,7 +130,9 @@ def secured(tmp_path_factory):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": folder / "cert.pem",
         "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl.oauthbearer.sasl.jaas.config": f"{module}.oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker";',
         "listener.name.sasl.plain.sasl.jaas.config": f'{module}.plain.PlainLoginModule required user_app="s3cret";',
         "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -160,12 +163,15 @@ def allow_all_but_creation(node):
     [future.result() for future in client.create_acls(rules).values()]
 
 
-@pytest.mark.parametrize("way", ["SCRAM-SHA-512", "PLAIN", "mutual TLS"])
+@pytest.mark.parametrize("way", ["SCRAM-SHA-512", "PLAIN", "mutual TLS", "OAUTHBEARER"])
 def test_secured_broker(way, secured, tmp_path, tickets, monkeypatch):
     node, ports = secured
     monkeypatch.setenv("KAFKA_PASSWORD", "s3cret")
     cert = str(node.settings["ssl.truststore.location"])
     kafka = {"broker": f"127.0.0.1:{ports['SASL']}", "ca_file": cert, "sasl": way, "username": "app"}
+    if way == "OAUTHBEARER":
+        del kafka["username"]
+        kafka |= {"oauth_function": "tests.support.oauth:token", "compression": "gzip", "client": {"client.id": "ours"}}
     if way == "mutual TLS":
         kafka = {
             "broker": f"127.0.0.1:{ports['MUTUAL']}",
@@ -186,4 +192,5 @@ def test_secured_broker(way, secured, tmp_path, tickets, monkeypatch):
         roles = pipeline.start("agent", "teacher")
         pipeline.replay(tickets[:50])
         assert {answer["source"] for answer in pipeline.answered(tickets[:50]).values()} == {"student", "teacher"}
+        assert ("delivery is at least once" in roles[0].log) == (way != "mutual TLS"), "only it may use transactions"
         assert not any("s3cret" in role.log for role in roles)

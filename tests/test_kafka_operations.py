@@ -9,15 +9,14 @@ from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from pipeline.presets import NGRAMS
-from pipeline.streaming.ledger import Ledger
-from pipeline.streaming.models import Manifest, Model, latest_model, signature
+from pipeline.streaming.models import Manifest, Model, signature
 from pipeline.students import make_student
 from producers.datasets import Row
 from tests.support.parts import SMALL_T5, lessons_of, ticket_task
 
 
 def learned(pipeline):
-    model = latest_model(pipeline.task, pipeline.topics.models)
+    model = pipeline.ports.store.newest(pipeline.topics.models)
     return model.manifest.lessons if model else 0
 
 
@@ -38,7 +37,7 @@ def test_roles_go_on_after_retention_has_removed_events_and_labels(pipeline, tic
         assert role.address.startswith("127.0.0.1:")
     assert [role.stop() for role in roles] == [0] * 4
     assert all(json.loads(line)["task"] == pipeline.name for role in roles for line in role.log.splitlines())
-    spent, lessons = Ledger(pipeline.task).spent("total"), learned(pipeline)
+    spent, lessons = pipeline.spent(), learned(pipeline)
     topics, admin = pipeline.topics, AdminClient({"bootstrap.servers": pipeline.broker})
     old = [TopicPartition(topics.events, p, OFFSET_END) for p in range(4)]
     old += [TopicPartition(topic, 0, OFFSET_END) for topic in (topics.teacher_labels, topics.teacher_requests)]
@@ -115,7 +114,7 @@ def test_changed_labels_keep_what_was_learned_and_are_noticed(pipeline, tickets)
     labels = ["legal", "outage", "payments", "bug", "account", "suggestion"]
     pipeline.configure(labels=labels, renamed_labels={"billing": "payments"})
     pipeline.start("trainer")
-    pipeline.until(lambda: latest_model(pipeline.task, pipeline.topics.models).manifest.labels == labels)
+    pipeline.until(lambda: pipeline.ports.store.newest(pipeline.topics.models).manifest.labels == labels)
     assert learned(pipeline) == lessons
     texts = ["I was charged twice on my invoice", "I forgot my password and the reset email never arrives"]
     assert [line.split()[0] for line in pipeline.command("classify", "TASK", *texts).stdout.splitlines()] == [
@@ -145,11 +144,9 @@ def test_shadow_mode_asks_about_everything_within_the_budget(pipeline, tickets):
     pipeline.configure(shadow={"share": 0.2}, budget={"calls": 500})
     _, teacher, _ = train(pipeline, tickets[:600])
     answers = pipeline.answers()
-    assert (
-        sum(answer["source"] == "teacher" for answer in answers.values()) == 500 == Ledger(pipeline.task).spent("total")
-    )
+    assert sum(answer["source"] == "teacher" for answer in answers.values()) == 500 == pipeline.spent()
     needed = teacher.metric("driftcache_shadow_answers_total", result="needed")
-    assert 25 < needed == learned(pipeline) <= 120
+    assert 75 <= needed == learned(pipeline) <= 120
     shadow = json.loads(pipeline.command("status", "TASK", "--json").stdout)["shadow"]
     assert shadow["calls_saved"] == pytest.approx(1 - needed / 500)
     assert shadow["agreement"] == pytest.approx(

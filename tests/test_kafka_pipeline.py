@@ -7,12 +7,12 @@ import threading
 
 import numpy as np
 import pytest
-from confluent_kafka import TopicPartition
 
 from pipeline.labels import top_answer
-from pipeline.streaming.clients import Outbox, make_consumer
-from pipeline.streaming.ledger import Ledger, Purse
-from pipeline.streaming.models import CHUNK_BYTES, Manifest, Model, ModelReader, publish
+from pipeline.policies.budget import Call, account
+from pipeline.streaming.chunks import CHUNK_BYTES
+from pipeline.streaming.ledger_writer import LedgerWriter
+from pipeline.streaming.models import Manifest, Model
 from producers.datasets import Row
 
 
@@ -28,7 +28,7 @@ def test_all_roles_answer_learn_and_report(pipeline, tickets):
     answers = pipeline.answered(rows)
 
     taught = [row for row in rows if answers[row.id]["source"] == "teacher"]
-    assert 250 <= len(taught) <= Ledger(pipeline.task).spent("total") <= 300
+    assert 250 <= len(taught) <= pipeline.spent() <= 300
     assert all(row.teacher[answers[row.id]["label"]] == row.teacher[top_answer(row.teacher)] for row in taught)
     assert answers[rows[-1].id]["model_version"] > 3
     assert all(event.keys() == {"id", "text"} for event in pipeline.records(pipeline.topics.events))
@@ -50,9 +50,7 @@ def test_agent_killed_in_mid_stream_loses_nothing(pipeline, tickets):
     rows = numbered(tickets, 5000)
     (agent,) = pipeline.start("agent")
     pipeline.replay(rows[:1000])
-    group = make_consumer(pipeline.task, f"{pipeline.name}.agent")
-    partitions = [TopicPartition(pipeline.topics.events, p) for p in range(4)]
-    pipeline.until(lambda: sum(p.offset for p in group.committed(partitions, timeout=10)) == 1000)
+    pipeline.answered(rows[:1000])
     pipeline.replay(rows[1000:])
     pipeline.until(lambda: len(pipeline.answers()) > 1200)
     agent.kill()
@@ -60,7 +58,7 @@ def test_agent_killed_in_mid_stream_loses_nothing(pipeline, tickets):
     pipeline.start("agent")
     pipeline.answered(rows)
     ids = [prediction["id"] for prediction in pipeline.records(pipeline.topics.predictions)]
-    assert ids.count("e0") == 1
+    assert len(ids) == len(rows)
 
 
 def test_batch_that_raises_and_unreadable_events_lose_nothing(pipeline, tickets):
@@ -124,50 +122,59 @@ def test_failed_calls_end_in_the_students_answer(pipeline, tickets):
     }
 
 
-def test_racing_and_restarted_purses_never_pass_the_cap(pipeline):
+def writer(pipeline):
+    return LedgerWriter(pipeline.task, pipeline.ports, "teacher")
+
+
+def test_racing_and_restarted_writers_never_pass_the_cap(pipeline):
     pipeline.configure(budget={"calls": 100, "per_hour": 60})
-    purses, granted, hour = [Purse(pipeline.task) for _ in range(4)], [], 1_800_000_000
+    writers, granted, hour = [writer(pipeline) for _ in range(4)], [], 1_800_000_000
 
-    def spend(purse):
-        granted.extend(purse.reserve([0] * 3, hour) for _ in range(12))
+    def spend(ledger):
+        granted.extend(ledger.reserve([Call(0)] * 3, hour) for _ in range(12))
 
-    threads = [threading.Thread(target=spend, args=(purse,)) for purse in purses]
+    threads = [threading.Thread(target=spend, args=(ledger,)) for ledger in writers]
     [thread.start() for thread in threads]
     [thread.join() for thread in threads]
-    restarted = Purse(pipeline.task)
-    assert sum(granted) + restarted.reserve([0] * 100, hour) == 60
-    assert restarted.reserve([0] * 100, hour + 3600) == 40
-    assert purses[0].reserve([0], hour + 7200) == 0
+    pipeline.produce(pipeline.topics.ledger, [None], key=b"a tombstone")
+    restarted = writer(pipeline)
+    assert sum(granted) + restarted.reserve([Call(0)] * 100, hour) == 60
+    assert restarted.reserve([Call(0)] * 100, hour + 3600) == 40
+    assert writers[0].reserve([Call(0)], hour + 7200) == 0
 
 
 def test_money_is_reserved_first_and_settled_after(pipeline):
     pipeline.configure(budget={"money_per_day": 1.0}, teacher={"input_price": 1, "output_price": 1})
-    purse, now = Purse(pipeline.task), 1_800_000_000
-    assert purse.reserve([0.4, 0.4, 0.4], now) == 2
-    purse.settle(0, -0.3, now)
-    assert purse.reserve([0.45], now) == 1
-    assert Purse(pipeline.task).reserve([0.06], now) == 0
-    assert Ledger(pipeline.task).spent("total", "money") == pytest.approx(0.95)
+    ledger, now = writer(pipeline), 1_800_000_000
+    assert ledger.reserve([Call(0.4)] * 3, now) == 2
+    ledger.settle("", 0, -0.3, now)
+    assert ledger.reserve([Call(0.45)], now) == 1
+    assert writer(pipeline).reserve([Call(0.06)], now) == 0
+    assert pipeline.spent("money") == pytest.approx(0.95)
 
 
 def test_share_is_a_hard_cap_in_the_ledger(pipeline, tickets):
-    pipeline.configure(budget={"share": 0.1})
-    purse = Purse(pipeline.task)
-    assert purse.reserve([0] * 5, 0) == 0
+    pipeline.configure(budget={"share": 0.1}, policy={"name": "margin", "rule": "fixed", "threshold": -1})
+    ledger, calls = writer(pipeline), [Call(0, account(pipeline.task.budget))] * 50
+    assert ledger.reserve(calls, 0) == 0
     pipeline.replay(tickets[:75])
-    assert purse.reserve([0] * 50, 0) == 7
+    (agent,) = pipeline.start("agent")
+    pipeline.answered(tickets[:75])
+    agent.stop()
+    ledger.catch_up()
+    assert ledger.reserve(calls, 0) == 7
 
 
 def test_model_larger_than_a_message_arrives_whole(pipeline):
     pipeline.configure()
     weights, topic = np.random.default_rng(0).random(1_000_000), pipeline.topics.models
-    size = publish(Outbox(pipeline.task), topic, Model(Manifest(7, "", [], 0, 0, 0), {"w": weights}), "1")
+    size = pipeline.ports.store.save(topic, "1", Model(Manifest(7, "", [], 0, 0, 0), {"w": weights}))
     assert size > 5 * CHUNK_BYTES
-    torn = dict(pipeline.messages(topic)[0].headers())
+    torn = dict(pipeline.messages(topic)[0].headers)
     torn["manifest"] = json.dumps(json.loads(torn["manifest"]) | {"version": 8}).encode()
-    pipeline.produce(topic, [b"part of a later model"], key="0/0", headers=torn)
+    pipeline.produce(topic, [b"part of a later model"], key=b"0/0", headers=list(torn.items()))
 
-    model = ModelReader(pipeline.task, topic).latest()
+    model = pipeline.ports.store.newest(topic)
     assert model.manifest.version == 7
     assert np.array_equal(model.tensors["w"], weights)
 
@@ -176,15 +183,15 @@ def test_overload_sheds_the_costly_tier_within_budget_and_ends(pipeline, tickets
     impatient = "from pipeline.streaming import overload as o; o.CALM_SECONDS, o.WORST_SECONDS = 0.3, 1"
     pipeline.configure(preset="fast", budget={"calls": 200, "events": 10_000})
     rows = numbered(tickets, 10_050)
-    pipeline.replay(rows[:10_000])
     pipeline.start("teacher")
     (agent,) = pipeline.start(
         "agent", command=[sys.executable, "-c", f"{impatient}; from pipeline.cli.main import main; main()"]
     )
+    pipeline.replay(rows[:10_000])
     shed = [answer for answer in pipeline.answered(rows[:10_000]).values() if answer["reason"] == "overload"]
     assert len(shed) > 300
     assert {answer["tier"] for answer in shed} == {"ngrams"}
-    assert Ledger(pipeline.task).spent("total") <= 200
+    assert pipeline.spent() <= 200
     pipeline.until(lambda: agent.metric("driftcache_overload_ratio") == 0)
     pipeline.replay(rows[10_000:])
     assert "overload" not in {pipeline.answered(rows)[row.id]["reason"] for row in rows[10_000:]}

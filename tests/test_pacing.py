@@ -6,36 +6,68 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.policies.budget import (
+    Allowance,
+    Bucket,
+    Call,
+    Totals,
+    account,
+    affordable,
+    buckets,
+    caps,
+    credit,
+    windows,
+)
 from pipeline.policies.pacing import Pacer
 from pipeline.settings.budget import Budget
-from pipeline.streaming.ledger import windows
 
 batches = st.lists(st.lists(st.booleans(), min_size=1, max_size=40), max_size=30)
 
 
+class Alone:
+    """One pacer, with the ledger's sums kept beside it."""
+
+    def __init__(self, budget):
+        self.pacer, self.budget, self.totals = Pacer(budget), budget, Totals()
+        self.rng = np.random.default_rng(0)
+
+    def grant(self, wanted=None, room=math.inf):
+        name, totals = account(self.budget), self.totals
+        limits = [*buckets(caps(self.budget, totals, 0), 0, None, 1), Bucket("other", room, room)]
+        self.pacer.start(Allowance(credit(name, totals), (self.budget.events or math.inf) - self.pacer.seen, limits))
+        assert 0 <= self.pacer.pace().rate <= 1
+        got = self.pacer.grant(self.rng.random(10) < self.pacer.pace().rate if wanted is None else wanted)
+        totals.earned[name] += self.pacer.earned
+        assert affordable(self.budget, totals, 0, [Call(0, name)] * got.sum()) == got.sum()
+        for window in (name, "total"):
+            totals.calls[window] += got.sum()
+        return got
+
+    def calls(self, events):
+        return sum(self.grant().sum() for _ in range(events // 10))
+
+
 @given(batches, st.floats(0, 1), st.integers(0, 60), st.integers(0, 20))
-def test_no_limit_is_ever_passed(wishes, share, calls, available):
-    pacer, granted = Pacer(Budget(share=share, calls=calls)), []
+def test_no_limit_is_ever_passed(wishes, share, calls, room):
+    alone, granted = Alone(Budget(share=share, calls=calls)), []
     for wanted in map(np.array, wishes):
-        got = pacer.grant(wanted, available)
-        assert got.sum() <= available
+        got = alone.grant(wanted, room)
+        assert got.sum() <= room
         assert not (got & ~wanted).any()
-        assert 0 <= pacer.pace(available).rate <= 1
         granted += got.tolist()
     assert sum(granted) <= calls
     assert (np.cumsum(granted) <= share * np.arange(1, len(granted) + 1) + 1e-6).all()
 
 
-@pytest.mark.parametrize(("budget", "at_first"), [(Budget(share=0.2), 320), (Budget(calls=2000, events=10_000), 400)])
-def test_spending_is_even(budget, at_first):
-    """An endless stream puts a fifth of its first 4,000 events' earnings into its reserve."""
-    pacer, rng = Pacer(budget), np.random.default_rng(0)
-    calls = [pacer.grant(rng.random(10) < pacer.pace(math.inf).rate, math.inf).sum() for _ in range(1000)]
-    assert np.reshape(calls, (5, -1)).sum(axis=1) == pytest.approx([at_first] * 2 + [400] * 3, abs=40)
+@pytest.mark.parametrize("budget", [Budget(share=0.2), Budget(calls=2000, events=10_000)])
+def test_spending_is_even(budget):
+    alone = Alone(budget)
+    assert [alone.calls(2000) for _ in range(5)] == pytest.approx([400] * 5, abs=40)
 
 
 def test_windows_are_utc_calendar_periods():
-    assert windows(datetime(2028, 2, 15, 12, 30, tzinfo=UTC).timestamp()) == {
+    now = datetime(2028, 2, 15, 12, 30, tzinfo=UTC).timestamp()
+    assert {period: (window.name, window.passed(now)) for period, window in windows(now).items()} == {
         "total": ("total", 1),
         "hour": ("hour 2028-02-15T12", 0.5),
         "day": ("day 2028-02-15", pytest.approx(12.5 / 24)),
@@ -43,14 +75,10 @@ def test_windows_are_utc_calendar_periods():
     }
 
 
-@pytest.mark.parametrize("budget", [Budget(share=0.1), Budget(calls=2000, events=20_000)])
+@pytest.mark.parametrize("budget", [Budget(share=0.1), Budget(calls=3000, events=30_000)])
 def test_reserve_is_there_after_an_alarm_and_is_paid_back(budget):
-    pacer, rng = Pacer(budget), np.random.default_rng(0)
-
-    def calls(events):
-        return sum(pacer.grant(rng.random(10) < pacer.pace(math.inf).rate, math.inf).sum() for _ in range(events // 10))
-
-    calls(6000)
-    pacer.release_reserve()
-    assert calls(400) > 1.5 * 40
-    assert calls(5000) < 500
+    alone = Alone(budget)
+    alone.calls(16_000)
+    alone.pacer.release_reserve()
+    assert alone.calls(400) > 1.5 * 40
+    assert alone.calls(5000) < 530

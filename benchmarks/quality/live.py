@@ -8,7 +8,6 @@ from statistics import fmean
 from benchmarks.cluster import Cluster
 from benchmarks.harness import Bench, auc, markdown, short
 from benchmarks.kafka import kafka
-from pipeline.streaming.ledger import Ledger
 
 CALLS, RATE = 1000, 100
 
@@ -31,6 +30,6 @@ def live_table(bench: Bench) -> str:
         agents = live.start("agent", "agent", "teacher", "trainer")[:2]
         live.until(lambda: [agent.metric("driftcache_assigned_partitions") for agent in agents] == [2, 2])
         live.replay(rows, RATE)
-        answers, calls = live.answered(rows), Ledger(live.task).spent("total")
+        answers, calls = live.answered(rows), live.spent()
     accuracy = fmean(answers[row.id]["label"] == row.gold for row in rows)
     return markdown([["simulated", "on Kafka", "calls on Kafka"], [short(simulated), short(accuracy), calls]])

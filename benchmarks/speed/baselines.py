@@ -44,6 +44,10 @@ def stock_faust(lab: Lab, count: int = 20_000) -> float:
         rig.replay(rig.fresh(count))
         words = ["-m", "benchmarks.speed.stock_faust", rig.broker, rig.topics.events, rig.topics.predictions]
         rig.processes.append(Process([sys.executable, *words, str(rig.folder)], rig.folder / "log"))
-        rig.until(rig.predictions.written)
-        already = rig.predictions.written()
-        return (count - already) / seconds_for(lambda: rig.until(lambda: rig.predictions.written() >= count, 600))
+
+        def copied() -> int:
+            return sum(end for _, end in rig.ports.stream.bounds(rig.topics.predictions).values())
+
+        rig.until(copied)
+        already = copied()
+        return (count - already) / seconds_for(lambda: rig.until(lambda: copied() >= count, 600))

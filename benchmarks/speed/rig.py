@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import psutil
 from confluent_kafka import Producer
@@ -18,9 +19,8 @@ from confluent_kafka import Producer
 from benchmarks.cluster import Cluster
 from benchmarks.harness import Bench
 from pipeline.records import Outcome, Prediction
-from pipeline.streaming.clients import encode
-from pipeline.streaming.follower import Follower, decoded
-from pipeline.streaming.models import ModelReader
+from pipeline.streaming.codec import decoded, encode
+from pipeline.streaming.models import Manifest
 from producers.datasets import Row
 
 TEACHER = """\
@@ -73,7 +73,11 @@ class Rig(Cluster):
         usual: dict[str, Any] = {"teacher": teacher, "budget": BUDGET, "student": {"shed_load": False}}
         self.configure(**usual | table)
         self.rows, self._made = rows, 0
-        self.predictions = Follower(self.task, self.topics.predictions)
+
+    def answered_count(self) -> int:
+        """From the roles' metrics, since offsets count transaction markers too."""
+        running = [process for process in self.processes if not process.killed and process.role in ("agent", "teacher")]
+        return int(sum(process.metric("driftcache_predictions_total") for process in running))
 
     def fresh(self, count: int) -> list[Row]:
         """The data set's texts in turn. From the second round on, a number at the end makes each new."""
@@ -100,12 +104,12 @@ class Rig(Cluster):
         producer.flush()
         roles = [psutil.Process(process.popen.pid) for process in self.processes if not process.killed]
         broker = [child for child in psutil.Process().children() if child.name() == "java"]
-        goal, before, started = self.predictions.written() + count, (_cpu(roles), _cpu(broker)), time.perf_counter()
+        goal, before, started = self.answered_count() + count, (_cpu(roles), _cpu(broker)), time.perf_counter()
         producer.commit_transaction(60)
 
         def finished() -> bool:
-            """Each look costs the broker nine requests, so it looks seldom while the end is far."""
-            left = goal - self.predictions.written()
+            """Each look costs the roles some work, so it looks seldom while the end is far."""
+            left = goal - self.answered_count()
             time.sleep((time.perf_counter() - started) * max(left, 0) / count / 2)
             return left <= 0
 
@@ -120,28 +124,27 @@ class Rig(Cluster):
     def paced(self, rate: float, seconds: float) -> Waits:
         rows, arrivals = self.fresh(int(rate * (SETTLING_SECONDS + seconds))), list[tuple[float, Any]]()
         events, labels, answers = (
-            Follower(self.task, topic).start(back=0)
+            self.ports.stream.read(topic, back=0)
             for topic in (self.topics.events, self.topics.teacher_labels, self.topics.predictions)
         )
         threading.Thread(target=self.replay, args=(rows, rate), daemon=True).start()
         deadline = time.time() + 10 * seconds
         while len(arrivals) < len(rows) and time.time() < deadline:
-            arrivals += [(time.time(), message) for message in answers.poll(0.05)]
-        sent = {message.key(): message.timestamp()[1] / 1000 for message in events.catch_up()}
+            arrivals += [(time.time(), message) for message in answers.poll(wait=0.05)]
+        sent = {message.key: message.timestamp for message in events.catch_up()}
         settled = min(sent.values()) + SETTLING_SECONDS
-        predictions = [(at, m.key(), p) for at, m in arrivals for p in decoded([m], Prediction)]
+        predictions = [(at, m.key, p) for at, m in arrivals for p in decoded([m], Prediction)]
         timed = [(at, key, p) for at, key, p in predictions if p.source == "student" and sent[key] >= settled]
 
-        manifests = [manifest for _, manifest, _ in ModelReader(self.task, self.topics.models).stored()]
+        manifests = [
+            msgspec.json.decode(dict(m.headers)["manifest"] or b"", type=Manifest)
+            for m in self.messages(self.topics.models)
+        ]
         learned = {manifest.version: manifest.labels_offset for manifest in manifests}
         known = np.maximum.accumulate([learned.get(p.model_version, 0) for *_, p in timed])
-        lessons = [
-            m for m in labels.catch_up() if decoded([m], Outcome)[0].label and m.timestamp()[1] >= 1000 * settled
-        ]
-        first_use = known.searchsorted([(message.offset() or 0) + 1 for message in lessons])
-        learning = [
-            timed[i][0] - m.timestamp()[1] / 1000 for i, m in zip(first_use, lessons, strict=True) if i < len(timed)
-        ]
+        lessons = [m for m in labels.catch_up() if decoded([m], Outcome)[0].label and m.timestamp >= settled]
+        first_use = known.searchsorted([message.offset + 1 for message in lessons])
+        learning = [timed[i][0] - m.timestamp for i, m in zip(first_use, lessons, strict=True) if i < len(timed)]
         return Waits([at - sent[key] for at, key, _ in timed], learning)
 
 

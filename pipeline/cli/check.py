@@ -23,5 +23,7 @@ def check(task: "Task") -> None:
         except UserError as error:
             click.echo(printable(f"MEND  {name}: {error}"))
             failed += 1
+        while checks.notes:
+            click.echo(printable(f"note  {name}: {checks.notes.pop(0)}"))
     if failed:
         raise UserError(f"{failed} of {len(checks.steps())} checks failed")

@@ -6,24 +6,35 @@ from collections.abc import Callable
 from contextlib import closing
 
 from pipeline.errors import UserError
+from pipeline.policies.budget import Call
 from pipeline.records import MAX_TEACHER_CHARACTERS, Prediction, Request
+from pipeline.settings.unused import unused_settings
 from pipeline.streaming.events import EventReader
-from pipeline.streaming.follower import Follower
 from pipeline.streaming.formats import Unreadable, registry_is_up
-from pipeline.streaming.ledger import Purse
-from pipeline.streaming.topics import Topics, ensure_topics
+from pipeline.streaming.identity import other_version_running, refuse_another_task
+from pipeline.streaming.kafka.ports import kafka_ports
+from pipeline.streaming.kafka.setup import ensure_topics
+from pipeline.streaming.kafka.stream import KafkaStream
+from pipeline.streaming.ledger import Ledger
+from pipeline.streaming.ledger_writer import LedgerWriter
+from pipeline.streaming.ports import Ports
+from pipeline.streaming.topics import Topics, group
 from pipeline.students import make_student
 from pipeline.task import Task
 from pipeline.teachers import make_teacher
 from producers.datasets import load_examples
 
 SAMPLED = 20
-ADAPTATIONS = 5
+ADAPTATIONS = 6
 
 
 class Checks:
     def __init__(self, task: Task) -> None:
-        self._task, self._connected, self._text = task, False, task.label_texts()[0]
+        self.notes: list[str] = []
+        """What is no fault, but may not be what was meant."""
+        self._task = task
+        self._text = task.label_texts()[0]
+        self._ports: Ports | None = None
 
     def steps(self) -> dict[str, Callable[[], str]]:
         return {
@@ -36,34 +47,44 @@ class Checks:
 
     def settings(self) -> str:
         task = self._task
+        self.notes += unused_settings(task)
         budget = ", ".join(f"{key} = {value:g}" for key, value in task.budget.model_dump(exclude_none=True).items())
         examples = f"; {len(load_examples(task))} examples" if task.examples else ""
         return f"{len(task.labels)} labels; preset {task.preset}; budget {budget}{examples}"
 
     def broker(self) -> str:
-        ensure_topics(self._task)
-        self._connected = True
-        Follower(self._task, Topics.of(self._task).events).committed("agent")
-        return f"connected to {self._task.kafka.broker}, and the topics of {self._task.name} are there"
+        task = self._task
+        ensure_topics(task)
+        ports = kafka_ports(task)
+        ports.stream.committed(group(task, "agent"), Topics.of(task).events)
+        with closing(Ledger(task, ports.stream)) as ledger:
+            refuse_another_task(task, ledger, ports)
+            self.notes += filter(None, [other_version_running(task, ledger, ports.clock())])
+        self._ports = ports
+        obstacle = KafkaStream(task).why_not_exactly_once
+        delivery = f"at least once, since {obstacle}" if obstacle else "exactly once"
+        return f"connected to {task.kafka.broker}, and the topics of {task.name} are there; delivery is {delivery}"
 
     def events(self) -> str:
-        if not self._connected:
+        if not self._ports:
             raise UserError("they cannot be read until the broker can")
         registry_is_up(self._task)
         reader, texts, causes = EventReader(self._task), [], Counter[str]()
-        with closing(Follower(self._task, Topics.of(self._task).events).start(back=SAMPLED)) as log:
-            messages = log.poll(3)
-            messages += log.poll(0.3)
-        for message in (message for message in messages if message.value() is not None):
+        topic = Topics.of(self._task).events
+        with closing(self._ports.stream.read(topic, back=SAMPLED)) as log:
+            messages = list(log.catch_up())
+        for message in messages:
             try:
-                texts.append(reader.text_of(message))
+                if event := reader.read(message):
+                    texts.append(event.text)
             except Unreadable as error:
                 causes[str(error)] += 1
         if causes.total() > len(texts):
             cause = causes.most_common(1)[0][0]
             raise UserError(f"{causes.total()} of the last {causes.total() + len(texts)} are unreadable: {cause}")
         if not texts:
-            return f"{log.topic} has no events yet, so [input] is untried"
+            return f"{topic} has no events yet, so [input] is untried"
+        self.notes += reader.never_seen()
         self._text = texts[-1][:MAX_TEACHER_CHARACTERS]
         start = "only new events will be read" if self._task.input.skips_history else "reading starts at the oldest"
         return (
@@ -78,25 +99,22 @@ class Checks:
     def teacher(self) -> str:
         """The call goes on the ledger and counts against every cap. It needs no events to have earned it."""
         task, teacher = self._task, make_teacher(self._task)
-        capped = task.budget.caps or task.budget.money_caps
-        budget = task.budget.model_dump(exclude={"share"}) if capped else {"calls": 2**53}
-        purse = Purse(task.but(budget=budget)) if self._connected else None
+        ledger = LedgerWriter(task, self._ports, role="") if self._ports else None
         request = Request(self._text, Prediction("check", "", 0, "student", "", 0), {}, {}, 1)
         for _ in range(ADAPTATIONS):
             started, most = time.time(), teacher.most_cost(self._text)
-            if purse and not purse.reserve([most], started):
+            if ledger and not ledger.reserve([Call(most)], started):
                 raise UserError("the budget has no room for a call")
             attempt = teacher.attempt(request)
-            if purse:
-                purse.settle(
-                    attempt.reached_server - 1, (most if attempt.cost is None else attempt.cost) - most, started
-                )
-                purse.write_settlements()
+            if ledger:
+                overrun = 0 if attempt.cost is None else attempt.cost - most
+                ledger.settle("", attempt.reached_server - 1, overrun, started)
+                ledger.write()
             if attempt.remedy != "adapted":
                 break
         if not attempt.probabilities:
             said = f" (it said {attempt.answer[:80]!r})" if attempt.answer and isinstance(attempt.answer, str) else ""
-            raise UserError(f"{attempt.detail}{said}")
-        kind = "hard labels only" if isinstance(attempt.answer, str) else "with probabilities"
+            raise UserError(f"{attempt.detail}{said}" + (f"; the server said: {attempt.said}" if attempt.said else ""))
+        kind = "with probabilities" if attempt.soft else "hard labels only"
         price = f", for {attempt.cost:.6f}" if attempt.cost else ""
         return f"answered {teacher.outcome(request, attempt).label!r} in {time.time() - started:.1f} s{price}, {kind}"

@@ -20,14 +20,15 @@ def classify(task: "Task", texts: tuple[str, ...], model_file: Path | None, as_j
     from pipeline.arrays import normalise
     from pipeline.cli.terminal import show_prediction
     from pipeline.records import NOT_SELECTED, Prediction
+    from pipeline.streaming.kafka.ports import connect
     from pipeline.streaming.models import Model
     from pipeline.streaming.serving import Serving
-    from pipeline.streaming.topics import require_topics
     from pipeline.students import make_student
 
-    if model_file is None:
-        require_topics(task)
-    model, student = Model.from_file(model_file) if model_file else Serving(task).model, make_student(task)
+    model, student = (
+        Model.from_file(model_file) if model_file else Serving(task, connect(task).store).model,
+        make_student(task),
+    )
     if model:
         if (tensors := model.tensors_for(student)) is None:
             raise UserError(f"the model was made for another student: {model.manifest.student}")

@@ -16,16 +16,13 @@ if TYPE_CHECKING:
 @click.option("--encoding", default="utf-8", help="The file's text encoding.")
 def correct(task: "Task", file: Path, encoding: str) -> None:
     """Send people's corrections from FILE, which has a `label` column and an `id` or a `text` column."""
-    from pipeline.streaming.clients import Outbox, encode
-    from pipeline.streaming.topics import Topics, require_topics
+    from pipeline.streaming.codec import message_of
+    from pipeline.streaming.kafka.ports import connect
+    from pipeline.streaming.topics import Topics
     from producers.corrections import load_corrections
 
     corrections = load_corrections(file, task.label_set, encoding)
     if not task.feedback.from_people:
         raise UserError("corrections train only if the task file says `from_people = true` under [feedback]")
-    require_topics(task)
-    outbox = Outbox(task)
-    for correction in corrections:
-        outbox.send(Topics.of(task).feedback, encode(correction), partition=0)
-    outbox.flush()
+    connect(task).stream.append([message_of(Topics.of(task).feedback, correction) for correction in corrections])
     click.echo(f"Sent {len(corrections):,} corrections.")

@@ -11,8 +11,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import msgspec
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient
 
 from consumers.roles import ROLES
 from consumers.supervisor import Supervisor
@@ -22,11 +20,13 @@ from pipeline.records import Alarm, Prediction
 from pipeline.settings.input import InputSettings
 from pipeline.settings.kafka import KafkaSettings
 from pipeline.settings.teacher import TeacherSettings
-from pipeline.streaming.clients import client_settings, make_consumer
-from pipeline.streaming.follower import Follower, decoded
+from pipeline.streaming.codec import decoded
+from pipeline.streaming.kafka.admin import Admin
+from pipeline.streaming.kafka.memory_cluster import RETENTION_BYTES, memory_cluster
+from pipeline.streaming.kafka.setup import ensure_topics
+from pipeline.streaming.kafka.stream import KafkaStream
 from pipeline.streaming.ledger import Ledger
-from pipeline.streaming.memory_cluster import RETENTION_BYTES, memory_cluster
-from pipeline.streaming.topics import Topics, ensure_topics, group
+from pipeline.streaming.topics import Topics, group
 from pipeline.task import Task
 from producers.datasets import Row
 from producers.replay import Replay
@@ -66,7 +66,7 @@ def staged(task: Task, rows: list[Row], broker: str | None, store_features: bool
 
 
 def _delete_topics(task: Task) -> None:
-    admin = AdminClient(client_settings(task))
+    admin = Admin(task.kafka).client
     wait(admin.delete_topics(list(Topics.of(task).layout(1)), request_timeout=10).values())
 
 
@@ -77,11 +77,12 @@ class LiveRun:
         self.task, self.rows, self._topics = task, rows, Topics.of(task)
         self.answers: dict[str, Prediction] = {}
         self.alarms: list[Alarm] = []
-        self.ledger = Ledger(task)
+        self._stream = KafkaStream(task)
+        self.ledger = Ledger(task, self._stream)
         self._positions = {row.id: position for position, row in enumerate(rows)}
-        self._predictions = Follower(task, self._topics.predictions).start()
-        self._drift = Follower(task, self._topics.drift).start()
-        self._replay = Replay(task, rows, rate)
+        self._predictions = self._stream.read(self._topics.predictions)
+        self._drift = self._stream.read(self._topics.drift)
+        self._replay = Replay(task, self._stream, rows, rate)
         self._oldest_open = 0
         self._window = max(int(rate / 4), 32) if rate else 8000
         features = FEATURE_BYTES * sum(tier.kind != "ngrams" for tier in task.student_settings.tiers)
@@ -89,11 +90,11 @@ class LiveRun:
         self._bytes_until = [0, *itertools.accumulate(sizes)]
         self._room = RETENTION_BYTES // 2 if in_memory else self._bytes_until[-1]
         self._labels_room = max(self._room // max(sizes), 1) if in_memory else len(rows)
-        self._trainer, self._learned = make_consumer(task, group(task, "trainer")), 0
+        self._learned = 0
 
     @property
     def calls(self) -> int:
-        return int(self.ledger.spent("total"))
+        return int(self.ledger.totals.calls["total"])
 
     def play(self, roles: Supervisor, show: Callable[[], None]) -> Run:
         started = progressed = time.monotonic()
@@ -113,15 +114,15 @@ class LiveRun:
     def _may_send(self) -> int:
         """Nothing unread may leave the in-memory cluster's retention: no event, and no label."""
         if self.calls - self._learned > self._labels_room:
-            place = self._trainer.committed([TopicPartition(self._topics.teacher_labels, 0)], timeout=10)
-            self._learned = max(place[0].offset, 0)
+            places = self._stream.committed(group(self.task, "trainer"), self._topics.teacher_labels)
+            self._learned = places[0].offset if places else 0
             if self.calls - self._learned > self._labels_room:
                 return 0
         fitting = bisect.bisect_left(self._bytes_until, self._bytes_until[self._oldest_open] + self._room)
         return min(len(self.answers) + self._window, fitting) - self._replay.sent
 
     def _collect(self) -> bool:
-        predictions = decoded(self._predictions.poll(0.01, 10_000), Prediction)
+        predictions = decoded(self._predictions.poll(10_000, 0.01), Prediction)
         for prediction in predictions:
             self.answers.setdefault(prediction.id, prediction)
         while self._oldest_open < len(self.rows) and self.rows[self._oldest_open].id in self.answers:

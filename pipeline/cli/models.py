@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,26 +19,24 @@ def models() -> None:
 
 
 def _serving(task: "Task") -> "Serving":
+    from pipeline.streaming.kafka.ports import connect
     from pipeline.streaming.serving import Serving
-    from pipeline.streaming.topics import require_topics
 
-    require_topics(task)
-    return Serving(task)
+    return Serving(task, connect(task).store)
 
 
-def _current(task: "Task") -> "Model":
-    if model := _serving(task).model:
+def _current(serving: "Serving") -> "Model":
+    if model := serving.model:
         return model
     raise UserError("the trainer has not published a model yet")
 
 
-def _pin(task: "Task", model: "Model") -> None:
-    from pipeline.streaming import serving
+def _pin(task: "Task", serving: "Serving", model: "Model") -> None:
     from pipeline.streaming.models import signature
 
     if model.manifest.student != signature(task):
         raise UserError(f"that model was made for another student: {model.manifest.student}")
-    serving.pin(task, model)
+    serving.pin(model, time.time())
     click.echo(f"Agents serve model {model.manifest.version} until `driftcache models unpin`.")
 
 
@@ -46,10 +45,9 @@ def _pin(task: "Task", model: "Model") -> None:
 def list_models(task: "Task") -> None:
     """Show the models that are kept: one from every ten minutes of training, and the latest."""
     from pipeline.cli.terminal import print_rows, utc
-    from pipeline.streaming.serving import kept_models
 
     serving = _serving(task)
-    manifests = {manifest.version: manifest for manifest in kept_models(task)}
+    manifests = {manifest.version: manifest for manifest in serving.kept()}
     notes = {}
     if serving.model:
         current = serving.model.manifest
@@ -63,20 +61,18 @@ def list_models(task: "Task") -> None:
 @click.argument("version", type=click.IntRange(1), required=False)
 def pin(task: "Task", version: int | None) -> None:
     """Serve VERSION, or the current model, whatever the trainer publishes next."""
-    from pipeline.streaming.serving import find_model
 
-    current = _current(task)
-    _pin(task, find_model(task, version) if version else current)
+    serving = _serving(task)
+    current = _current(serving)
+    _pin(task, serving, serving.find(version) if version else current)
 
 
 @models.command()
 @shared.on_a_task
 def unpin(task: "Task") -> None:
     """Serve the trainer's latest model again."""
-    from pipeline.streaming import serving
 
-    _serving(task)
-    serving.pin(task, None)
+    _serving(task).pin(None, time.time())
     click.echo("Agents serve the trainer's latest model.")
 
 
@@ -84,13 +80,13 @@ def unpin(task: "Task") -> None:
 @shared.on_a_task
 def rollback(task: "Task") -> None:
     """Pin the last long-kept model before the one that is serving."""
-    from pipeline.streaming.serving import find_model, kept_models
 
-    current = _current(task).manifest.version
-    earlier = [manifest.version for manifest in kept_models(task) if manifest.version < current]
+    serving = _serving(task)
+    current = _current(serving).manifest.version
+    earlier = [manifest.version for manifest in serving.kept() if manifest.version < current]
     if not earlier:
         raise UserError(f"no model before {current} is kept")
-    _pin(task, find_model(task, earlier[-1]))
+    _pin(task, serving, serving.find(earlier[-1]))
 
 
 @models.command()
@@ -100,9 +96,9 @@ def rollback(task: "Task") -> None:
 def export(task: "Task", file: Path, version: int | None) -> None:
     """Write a model to FILE, as safetensors. `driftcache classify --model FILE` reads it."""
     from pipeline.cli.terminal import write_file
-    from pipeline.streaming.serving import find_model
 
-    current = _current(task)
-    model = find_model(task, version) if version else current
+    serving = _serving(task)
+    current = _current(serving)
+    model = serving.find(version) if version else current
     write_file(file, model.to_bytes())
     click.echo(f"Wrote model {model.manifest.version} to {file}.")

@@ -16,7 +16,8 @@ def replay(data: str, rate: float, broker: str | None, **options: Any) -> None:
     """Produce DATA into the task's events topic, and its gold labels into the feedback topic."""
     from pipeline.cli.inputs import one_trial
     from pipeline.cli.terminal import progress_bar
-    from pipeline.streaming.topics import ensure_topics
+    from pipeline.streaming.kafka.setup import ensure_topics
+    from pipeline.streaming.kafka.stream import KafkaStream
     from producers.replay import Replay
 
     trial = one_trial(data, options, need_teacher=False)
@@ -25,4 +26,4 @@ def replay(data: str, rate: float, broker: str | None, **options: Any) -> None:
         raise UserError("replay writes its own events, so it needs a task file without an [input] of your own")
     ensure_topics(task)
     with progress_bar("Replaying", len(rows)) as advance:
-        Replay(task, rows, rate).send_all(advance)
+        Replay(task, KafkaStream(task), rows, rate).send_all(advance)

@@ -1,4 +1,5 @@
 import contextlib
+import logging
 from typing import TYPE_CHECKING
 
 import click
@@ -21,14 +22,20 @@ def run(task: "Task", roles: tuple[str, ...], metrics_host: str | None, metrics_
     from consumers.roles import grace_seconds, run_role
     from consumers.supervisor import Supervisor
     from pipeline.logs import configure_logs
-    from pipeline.streaming.topics import ensure_topics
+    from pipeline.settings.unused import unused_settings
+    from pipeline.streaming.identity import claim_name
+    from pipeline.streaming.kafka.ports import kafka_ports
+    from pipeline.streaming.kafka.setup import ensure_topics
 
     task, names = (
         task.but(metrics=task.metrics.but(host=metrics_host, port=metrics_port)),
         list(dict.fromkeys(roles or shared.ROLE_NAMES)),
     )
     configure_logs(task.name, names[0] if len(names) == 1 else "supervisor", "INFO")
+    for remark in unused_settings(task):
+        logging.getLogger(__name__).warning("%s", remark)
     ensure_topics(task)
+    claim_name(task, kafka_ports(task))
     if len(names) == 1:
         return run_role(names[0], task, port=metrics_port)
     with contextlib.suppress(KeyboardInterrupt), Supervisor(task, names, "INFO", grace_seconds(task)) as children:

@@ -17,6 +17,7 @@ def status(task: "Task", as_json: bool) -> None:
 
     from pipeline.cli.standing import standing, standing_rows
     from pipeline.cli.terminal import print_rows
+    from pipeline.streaming.kafka.ports import connect
 
-    figures = standing(task)
+    figures = standing(task, connect(task))
     click.echo(json.dumps(figures)) if as_json else print_rows(standing_rows(figures))

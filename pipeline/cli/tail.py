@@ -17,15 +17,16 @@ def tail(task: "Task", last: int, follow: bool, as_json: bool) -> None:
     """Show predictions as they are made."""
     from pipeline.cli.terminal import show_prediction
     from pipeline.records import Prediction
-    from pipeline.streaming.follower import Follower, decoded
-    from pipeline.streaming.topics import Topics, require_topics
+    from pipeline.streaming.codec import decoded
+    from pipeline.streaming.kafka.ports import connect
+    from pipeline.streaming.topics import Topics
 
-    require_topics(task)
-    log = Follower(task, Topics.of(task).predictions).start(back=last)
-    messages = sorted(log.catch_up(), key=lambda message: message.timestamp()[1])[::-1][:last][::-1]
+    # A prediction may have a transaction marker after it, which takes an offset too.
+    log = connect(task).stream.read(Topics.of(task).predictions, back=2 * last)
+    messages = sorted(log.catch_up(), key=lambda message: message.timestamp)[::-1][:last][::-1]
     while True:
         for prediction in decoded(messages, Prediction):
             show_prediction(prediction, as_json)
         if not follow:
             return
-        messages = log.poll(0.2)
+        messages = log.poll(wait=0.2)

@@ -14,7 +14,7 @@ from pipeline.arrays import Array
 
 WIDTH = 2.2
 """Deviations each way for a 95% interval: more than 1.96, since a few weighted audits make a skewed sum."""
-LEAST_CHANCE = 1e-3
+LEAST_CHANCE = 1e-5
 MISJUDGED = 0.01
 """Added to each event's variance: a rare disagreement among the surest events may not have been seen yet."""
 
@@ -64,7 +64,11 @@ class Tally:
         return math.sqrt(max(self.expected_variance, self.seen_variance) + (self.unaudited / 20) ** 2)
 
     def interval(self) -> tuple[float, float, float]:
-        """The estimated agreement, between the ends of its 95% interval."""
-        bounds = self.disagreements + np.array([WIDTH, 0, -WIDTH]) * self.deviation
-        low, middle, high = (1 - bounds / max(self.events, 1)).clip(0, 1).tolist()
-        return low, middle, high
+        return interval(self.events, self.disagreements, self.deviation)
+
+
+def interval(events: float, disagreements: float, deviation: float) -> tuple[float, float, float]:
+    """The estimated agreement, between the ends of its 95% interval."""
+    bounds = disagreements + np.array([WIDTH, 0, -WIDTH]) * deviation
+    low, middle, high = (1 - bounds / max(events, 1)).clip(0, 1).tolist()
+    return low, middle, high

@@ -6,9 +6,11 @@ from collections.abc import Callable
 
 from threadpoolctl import threadpool_limits
 
+from pipeline.decisions import Batch
 from pipeline.engine import STRIDE, Engine
 from pipeline.evaluation.run import Run
-from pipeline.records import Alarm, Outcome, Prediction
+from pipeline.policies.budget import Allowance, Bucket
+from pipeline.records import MAX_TEACHER_CHARACTERS, Alarm, Outcome, Prediction
 from pipeline.students import make_student
 from pipeline.task import Task
 from pipeline.teachers.recorded import RecordedTeacher
@@ -31,12 +33,17 @@ def simulate(
     alarms: list[Alarm] = []
     on_the_way: deque[tuple[int, list[Outcome]]] = deque()
     estimates = []
-    calls, started = 0, time.perf_counter()
+    calls, earned, started = 0, 0.0, time.perf_counter()
     with threadpool_limits(1, "blas"):
         for start in range(0, len(rows), STRIDE):
             batch = rows[start : start + STRIDE]
-            decisions, seen = engine.decide([r.id for r in batch], [r.text for r in batch]), start + len(batch)
-            outcomes = [teacher.ask(request) for request in decisions.requests]
+            texts, seen = [r.text[:MAX_TEACHER_CHARACTERS] for r in batch], start + len(batch)
+            events = Batch([r.id for r in batch], texts, [(0, offset) for offset in range(start, seen)])
+            left = (task.budget.calls or 0) - calls
+            allowed = Allowance(earned - calls, len(rows) - start, [Bucket("calls", left, left)])
+            decisions = engine.decide(events, engine.guess(texts), allowed)
+            earned += engine.pacer.earned
+            outcomes = [teacher.ask(request) for request in decisions.requests.values()]
             answers |= {p.id: p for p in [*decisions.predictions, *(o.prediction() for o in outcomes)]}
             alarms += decisions.alarms
             calls += sum(outcome.calls for outcome in outcomes)
@@ -44,8 +51,11 @@ def simulate(
             while on_the_way and on_the_way[0][0] <= seen:
                 arrived = on_the_way.popleft()[1]
                 engine.observe(arrived)
+                for outcome in arrived:
+                    engine.repeats.note(outcome)
                 for alarm in training.learn(arrived):
                     engine.notice(alarm)
+                    engine.repeats.forget_the_teachers()
                     alarms.append(alarm)
             if seen < len(rows) and student.refresh(seen):
                 engine.model_version, engine.model_lessons = engine.model_version + 1, training.lessons

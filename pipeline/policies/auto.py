@@ -1,13 +1,15 @@
 """The default policy: ask where a mistake is likeliest and dearest, and audit the rest."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pipeline.arrays import Array
 from pipeline.policies.base import ValuePolicy, View
 from pipeline.policies.pacing import Pace
 
-AUDIT_SHARE = 0.08
-"""Of the budget."""
+AUDIT_SHARE, AUDIT_RATE = 0.08, 0.004
+"""Audits get this share of the budget. A small budget funds them first, up to this share of events or half of it."""
 SURGE_DOUBT = 0.4
 """In a surge, a typical text with less doubt than this is not worth a call, which is saved for the next change."""
 
@@ -24,7 +26,8 @@ class Auto(ValuePolicy):
 
     def assess(self, view: View, pace: Pace) -> tuple[Array, Array]:
         values = self.values(view)
-        chosen = self.rule.chances(values, pace.scaled(1 - AUDIT_SHARE * (1 - pace.rate)))
-        audits = np.minimum(AUDIT_SHARE * pace.rate * (0.5 + 2 * np.sqrt(values)), 1)
+        audit_rate = max(AUDIT_SHARE * pace.rate, min(AUDIT_RATE, pace.rate / 2))
+        audits = np.minimum(audit_rate * (0.5 + 2 * np.sqrt(values)), 1)
+        chosen = self.rule.chances(values, replace(pace, rate=pace.rate - audit_rate * (1 - pace.rate)))
         chosen = chosen * (values >= SURGE_DOUBT * view.surge)
         return values, np.maximum(chosen, audits)

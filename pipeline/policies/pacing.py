@@ -1,20 +1,20 @@
-"""Spreads a budget over a stream. The ledger enforces it across processes; this paces one agent."""
+"""Turns what the budget rule allows into a share of the next events to ask about."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.arrays import Array
+from pipeline.policies.budget import CALL_ROUNDING, Allowance, Bucket, earning
 from pipeline.settings.budget import Budget
 
 HORIZON = 400
 """Spending that is ahead or behind is evened out over about this many events."""
 RESERVE_EVENTS = 800
-"""The reserve is what this many events earn. An endless stream saves it up; a finite one borrows it."""
-RESERVE_SHARE = 0.2
-"""The share of earnings that refills the reserve."""
-DEFAULT_SHARE = 0.1
+"""The reserve is what this many events earn. A `share` saves it up; other budgets borrow it."""
+REPAID_SHARE, SAVED_SHARE = 0.2, 0.05
+"""The share of earnings that pays a borrowed reserve back, and the share that fills a saved one."""
 MAX_SAVED_EVENTS = 5000
 """An endless stream saves up unspent calls for at most this many events."""
 
@@ -28,56 +28,86 @@ class Pace:
     seen: int
     behind: float
     """How many calls fewer than an even pace have been made."""
-
-    def scaled(self, factor: float) -> "Pace":
-        return replace(self, rate=self.rate * factor)
+    limit: str = ""
+    """The limit that sets the rate."""
 
 
 class Pacer:
-    """Each event earns a fraction of a call, so the paces of any number of agents add up to the budget."""
+    """A proportional controller on each limit: the limit's own refill, and a part of what it has to spare.
+
+    The counts are the ledger's, by way of `start`, so any number of agents pace one budget, and across restarts.
+    """
 
     def __init__(self, budget: Budget) -> None:
-        self.seen = self.spent = 0
-        self._credit = self._held = 0.0
-        """What is earned and not spent, and the part of it that the pace leaves alone."""
-        self._strict_share = budget.share is not None
-        self._calls = math.inf if budget.calls is None else budget.calls
-        self._events = budget.events or math.inf
-        rates = [] if budget.share is None else [budget.share]
-        if budget.calls is not None and budget.events:
-            rates.append(budget.calls / budget.events)
-        self._rate = min(rates, default=1.0 if budget.calls is None else DEFAULT_SHARE)
+        self.seen = 0
+        self.asked = 0
+        self._budget = budget
+        self._earning = earning(budget)
+        self._reserve = 0.0
+        """The credit that the pace leaves alone. Below zero, it is a loan."""
+        self._trickle: dict[str, float] = {}
+        """What each cap has refilled lately. It keeps calls coming where earlier settings have spent ahead."""
+        self.start(Allowance(events_left=budget.events or math.inf))
 
-    def pace(self, available: float) -> Pace:
-        """`available` is how many calls the ledger allows right now."""
-        events_left = self._events - self.seen if self.seen < self._events else math.inf
-        calls_left, horizon = min(self._calls - self.spent, available), min(HORIZON, events_left)
-        rate = self._rate + (self._credit - self._held) / horizon
-        rate = min(rate, calls_left / horizon)
-        return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit)
+    def start(self, allowance: Allowance) -> None:
+        """Before each batch."""
+        self.earned = 0.0
+        """What the batch's events have earned."""
+        self._credit = allowance.credit
+        self._events_left = allowance.events_left
+        self._buckets = allowance.buckets
+        self._granted = 0
 
-    def charge(self, calls: int) -> None:
-        """For retries or, below zero, for a request that cost nothing."""
-        self.spent += calls
-        self._credit -= calls
+    def _room(self, bucket: Bucket) -> float:
+        trickle = self._trickle.setdefault(bucket.name, bucket.cushion)
+        return min(bucket.left - self._granted, max(bucket.surplus - self._granted, trickle))
+
+    @property
+    def blocked_by(self) -> str:
+        """A limit that has no call left at all, if there is one."""
+        return next((bucket.name for bucket in self._buckets if bucket.left - self._granted < 1), "")
+
+    def pace(self) -> Pace:
+        events_left = self._events_left if self._events_left > 0 else math.inf
+        horizon = min(HORIZON, events_left)
+        rate = self._earning + (self._credit - self._reserve) / horizon
+        limit = "share" if self._budget.share is not None else "calls" if self._budget.calls is not None else ""
+        calls_left = math.inf
+        for bucket in self._buckets:
+            room = self._room(bucket)
+            steady = bucket.refill * min(room / bucket.cushion, 1) if bucket.cushion else 0
+            rate, limit = min((rate, limit), (steady + max(room - bucket.cushion, 0) / horizon, bucket.name))
+            calls_left = min(calls_left, room)
+        return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit, limit)
 
     def release_reserve(self) -> None:
-        repayable = RESERVE_SHARE * max(self._events - self.seen, 0)
-        self._held = 0 if self._strict_share else -self._rate * min(RESERVE_EVENTS, repayable)
+        repayable = REPAID_SHARE * max(self._events_left, 0)
+        self._reserve = 0 if self._budget.share is not None else -self._earning * min(RESERVE_EVENTS, repayable)
 
-    def grant(self, wanted: Array, available: float) -> Array:
-        """Which of the wanted calls are made. Never more than `available`, or than the budget so far."""
-        granted = np.zeros(len(wanted), bool)
-        calls, limit = 0, min(self._calls - self.spent, available)
+    def grant(self, wanted: Array) -> Array:
+        """Which of the wanted calls are made: none past a limit, and none that a `share` has yet to earn."""
+        granted, strict = np.zeros(len(wanted), bool), self._budget.share is not None
+        calls, room = 0, min(map(self._room, self._buckets), default=math.inf)
         for row in np.flatnonzero(wanted).tolist():
-            earned = self._credit + self._rate * (row + 1) + 1e-9 if self._strict_share else math.inf
-            if calls + 1 <= min(limit, earned):
+            earned = self._credit + self._earning * (row + 1) if strict else math.inf
+            if calls + 1 <= min(room, earned) + CALL_ROUNDING / 2:
                 granted[row] = True
                 calls += 1
-        self.seen += len(wanted)
-        self.spent += calls
-        full = self._rate * RESERVE_EVENTS if self._strict_share else 0
-        self._held = min(self._held + RESERVE_SHARE * self._rate * len(wanted), full)
-        saved = self._rate * (MAX_SAVED_EVENTS if math.isinf(self._events) else self._events)
-        self._credit = min(self._credit + self._rate * len(wanted) - calls, max(saved, 1))
+        self._advance(len(wanted), calls)
         return granted
+
+    def _advance(self, events: int, calls: int) -> None:
+        strict, income = self._budget.share is not None, self._earning * events
+        full = self._earning * RESERVE_EVENTS if strict else 0
+        self._reserve = min(self._reserve + (SAVED_SHARE if strict else REPAID_SHARE) * income, full)
+        most = max(self._earning * (self._budget.events or MAX_SAVED_EVENTS), 1)
+        kept = max(min(income, most - self._credit + calls), 0)
+        self.earned += kept
+        self._credit += kept - calls
+        for bucket in self._buckets:
+            trickle = self._trickle[bucket.name] + bucket.refill * events - calls
+            self._trickle[bucket.name] = min(max(trickle, 0), 2 * bucket.cushion)
+        self.seen += events
+        self.asked += calls
+        self._granted += calls
+        self._events_left -= events

@@ -13,6 +13,8 @@ from pipeline.policies.pacing import Pace
 from pipeline.settings.policy import PolicySettings
 
 RANKED = 256
+SLACK = 3
+"""In calls: about what chance alone leaves unspent."""
 PRESSURE_CALLS = 50
 """Falling this many calls behind an even pace lowers the threshold by one deviation."""
 
@@ -21,6 +23,7 @@ class Threshold:
     def __init__(self, settings: PolicySettings, fixed: float, z: float) -> None:
         self._settings, self._fixed_at, self._z = settings, fixed, z
         self._recent, self._flat = np.zeros(0), True
+        self._unspent = 0.0
         self._rule = getattr(self, f"_{settings.rule}")
 
     def chances(self, urgency: Array, pace: Pace) -> Array:
@@ -61,11 +64,19 @@ class Threshold:
         return (series[ends] - mean) / np.sqrt(np.maximum(variance, TINY))
 
     def _paced(self, urgency: Array, pace: Pace) -> Array:
-        """The highest of the recent urgencies, as many as the budget affords. Ties share their chance."""
+        """The highest of the recent urgencies, as many as the budget affords. Ties share their chance.
+
+        Urgencies fall as a student learns, and then none ranks high. What the ranking leaves unspent, past `SLACK`,
+        goes to the next events at random.
+        """
         ranked = np.sort(self._recent[-RANKED:])
         below, not_above = ranked.searchsorted(urgency, "left"), ranked.searchsorted(urgency, "right")
         higher, tied = len(ranked) - not_above, not_above - below + 1
-        return ((pace.rate * (len(ranked) + 1) - higher) / tied).clip(0, 1)
+        chances = ((pace.rate * (len(ranked) + 1) - higher) / tied).clip(0, 1)
+        unspent = self._unspent + np.cumsum(pace.rate - chances)
+        overflow = np.maximum.accumulate(np.maximum(unspent - SLACK, 0))
+        self._unspent = max(float(unspent[-1] - overflow[-1]), -SLACK)
+        return chances + np.diff(overflow, prepend=0)
 
     def _fixed(self, urgency: Array, pace: Pace) -> Array:
         return urgency > self._fixed_at

@@ -1,47 +1,57 @@
-"""Sorts an agent's records into events, tombstones and dead letters."""
+"""Sorts an agent's messages into events, deletions and dead letters."""
 
+import logging
 from collections.abc import Sequence
 
-from aiokafka import ConsumerRecord
-
 from pipeline.errors import UserError
-from pipeline.streaming.clients import Outbox, encode
+from pipeline.streaming.codec import message_of
 from pipeline.streaming.events import DeadLetter, Event, EventReader
 from pipeline.streaming.formats import Unreadable
-from pipeline.streaming.role import Role
+from pipeline.streaming.metrics import Metrics
+from pipeline.streaming.ports import Message
 from pipeline.streaming.topics import Topics
+from pipeline.task import Task
 
 JUDGED_AFTER, JUDGED_OVER = 100, 1000
+log = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, role: Role, outbox: Outbox) -> None:
-        self._reader, self._outbox, self._metrics = EventReader(role.task), outbox, role.metrics
-        self._topic, self._limit = Topics.of(role.task).dead_letters, role.task.input.max_unreadable
+    def __init__(self, task: Task, metrics: Metrics) -> None:
+        self._reader = EventReader(task)
+        self._metrics = metrics
+        self._topic = Topics.of(task).dead_letters
+        self._limit = task.input.max_unreadable
         self._seen = self._unreadable = 0.0
+        self._spelling_checked = False
 
-    def read(self, records: Sequence[ConsumerRecord]) -> list[Event]:
-        """Raises when nearly all recent events are unreadable, which is a wrong setting more often than bad data."""
-        events, causes = [], []
-        for record in records:
-            if record.value is None:
-                self._metrics.tombstones.inc()
-                continue
+    def read(self, messages: Sequence[Message]) -> tuple[list[Event], list[Message]]:
+        """The events and the dead letters.
+
+        Raises when nearly all recent events are unreadable, which is a wrong setting more often than bad data.
+        """
+        events, letters, cause = [], [], ""
+        for message in messages:
             try:
-                events.append(self._reader.read(record))
+                if event := self._reader.read(message):
+                    events.append(event)
             except Unreadable as error:
-                causes.append(str(error))
-                self._outbox.send(self._topic, encode(DeadLetter.of(record, str(error))), partition=0)
-        kept = (1 - 1 / JUDGED_OVER) ** (len(events) + len(causes))
-        self._seen = kept * self._seen + len(events) + len(causes)
-        self._unreadable = kept * self._unreadable + len(causes)
-        if causes:
-            self._metrics.dead_letters.inc(len(causes))
-            if self._seen >= 0.95 * JUDGED_AFTER and self._unreadable > self._limit * self._seen + 1e-6:
-                self._outbox.flush()
+                cause = str(error)
+                letters.append(message_of(self._topic, DeadLetter.of(message, cause)))
+        count = len(events) + len(letters)
+        kept = (1 - 1 / JUDGED_OVER) ** count
+        self._seen = kept * self._seen + count
+        self._unreadable = kept * self._unreadable + len(letters)
+        self._metrics.tombstones.inc(len(messages) - count)
+        self._metrics.dead_letters.inc(len(letters))
+        if self._seen >= 0.95 * JUDGED_AFTER:
+            if letters and self._unreadable > self._limit * self._seen + 1e-6:
                 raise UserError(
                     f"{self._unreadable / self._seen:.0%} of recent events are unreadable, the last because: "
-                    f"{causes[-1][:300]}. Mend [input] in the task file, or set max_unreadable = 1 there to go on. "
-                    f"They are in {self._topic}"
+                    f"{cause[:300]}. Mend [input] in the task file, or set max_unreadable = 1 there to pass them "
+                    f"to {self._topic}"
                 )
-        return events
+            for doubt in () if self._spelling_checked else self._reader.never_seen():
+                log.warning("%s", doubt)
+            self._spelling_checked = True
+        return events, letters

@@ -1,7 +1,6 @@
 """The catalogue of metrics. No label ever holds an event's text or id."""
 
 import collections
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -62,6 +61,7 @@ class Metrics(Collector):
         _touch(self.scored, product(task.labels, ["right", "wrong"]))
         _touch(self.drift_alarms, product(ALARM_KINDS))
         _touch(self.teacher_calls, product(CALL_RESULTS))
+        _touch(self.teacher_answers, product(task.labels, ["label", "none"]))
         _touch(self.shadow_answers, product(["needed", "agreed", "disagreed"]))
         _touch(self.latency_seconds, [("teacher" if role == "teacher" else "student",)])
 
@@ -113,6 +113,16 @@ class Metrics(Collector):
         self.teacher_cost = add(Counter, "teacher_cost_total", role, "Money spent, in the currency of the prices.")
         self.teacher_call_seconds = add(Histogram, "teacher_call_seconds", role, "Time taken by a call.")
         self.teacher_queue_requests = add(Gauge, "teacher_queue_requests", role, "Requests waiting or in flight.")
+        self.teacher_concurrency = add(Gauge, "teacher_concurrency", role, "How many calls may now be in flight.")
+        self.teacher_answers = add(
+            Counter,
+            "teacher_answers_total",
+            role,
+            "Replies, by the student's label and whether they gave a label or none.",
+            "label result",
+        )
+        self.asking_ratio = add(Gauge, "asking_ratio", "agent", "The share of recent events that went to the teacher.")
+        self.binding_limit = add(Gauge, "binding_limit", "agent", "1 for the limit that sets the pace.", "limit")
         self.teacher_paused = add(Gauge, "teacher_paused", role, "1 while calls are held back after failures.")
         self.budget_spent = add(
             Gauge, "budget_spent", role, "The ledger's total. Every teacher shows the same: use max.", "period unit"
@@ -132,8 +142,9 @@ class Metrics(Collector):
         self.assigned_partitions = add(Gauge, "assigned_partitions", role, "Partitions that this agent reads.")
         self.overload_ratio = add(Gauge, "overload_ratio", role, "From 0 to 1, how far costly tiers are avoided.")
         self.dead_letters = add(Counter, "dead_letters_total", role, "Unreadable events.")
-        self.tombstones = add(Counter, "tombstones_total", role, "Records without a value, which are skipped.")
-        self.student_errors = add(Counter, "student_errors_total", role, "Batches on which the student raised.")
+        self.tombstones = add(Counter, "tombstones_total", role, "Tombstones and deletions, which are skipped.")
+        self.skipped_events = add(Counter, "skipped_events_total", role, "Events that retention removed unread.")
+        self.student_errors = add(Counter, "student_errors_total", role, "Events on which the student raised.")
         self.duplicates = add(
             Counter,
             "duplicates_total",
@@ -152,7 +163,7 @@ class Metrics(Collector):
     def report_engine(self, engine: "Engine") -> None:
         self.model_version.set(engine.model_version)
         self.overload_ratio.set(engine.student.haste)
-        self.policy_threshold.set(engine.policy.threshold(engine.pacer.pace(math.inf)))
+        self.policy_threshold.set(engine.policy.threshold(engine.pacer.pace()))
         self.drift_score.labels("label_mix").set(engine.watch.label_mix.score)
         self.drift_score.labels("inputs").set(engine.watch.inputs.score)
         self.estimate_events.set(engine.recent.events)

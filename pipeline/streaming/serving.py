@@ -1,11 +1,10 @@
 """Which model serves: a pinned one if there is one, and else the trainer's latest."""
 
 import logging
-import time
 
 from pipeline.errors import UserError
-from pipeline.streaming.clients import Outbox
-from pipeline.streaming.models import Manifest, Model, ModelReader, publish, unpacked
+from pipeline.streaming.models import Manifest, Model
+from pipeline.streaming.ports import Store
 from pipeline.streaming.topics import Topics
 from pipeline.students.base import Student
 from pipeline.task import Task
@@ -17,50 +16,47 @@ log = logging.getLogger(__name__)
 
 
 class Serving:
-    def __init__(self, task: Task) -> None:
-        topics = Topics.of(task)
-        self._models, self._pins = ModelReader(task, topics.models), ModelReader(task, topics.pins)
-        self.latest, self._pin = self._models.latest(), self._pins.latest()
+    def __init__(self, task: Task, store: Store) -> None:
+        self._topics = Topics.of(task)
+        self._store = store
         self._loaded: Model | None = None
+        self.pinned_version = 0
+        """Of the model that was last loaded, if that was pinned."""
 
     @property
     def pinned(self) -> Model | None:
-        return self._pin if self._pin and self._pin.tensors else None
+        pin = self._store.newest(self._topics.pins)
+        return pin if pin and pin.tensors else None
 
     @property
     def model(self) -> Model | None:
-        return self.pinned or self.latest
+        return self.pinned or self._store.newest(self._topics.models)
 
     def load_into(self, student: Student) -> Manifest | None:
         """Take up what has been published. Returns its manifest, if the student's model has changed."""
-        self.latest, self._pin = self._models.poll() or self.latest, self._pins.poll() or self._pin
-        if not self.model or self.model is self._loaded:
+        pinned = self.pinned
+        model = pinned or self._store.newest(self._topics.models)
+        if not model or model is self._loaded:
             return None
-        self._loaded = self.model
-        if (tensors := self.model.tensors_for(student)) is None:
-            log.warning("model %d was made for another student, and is not used", self.model.manifest.version)
+        self._loaded = model
+        self.pinned_version = pinned.manifest.version if pinned else 0
+        if (tensors := model.tensors_for(student)) is None:
+            log.warning("model %d was made for another student, and is not used", model.manifest.version)
             return None
         student.restore(tensors)
-        return self.model.manifest
+        return model.manifest
 
+    def kept(self) -> list[Manifest]:
+        """The models that stay available, oldest first."""
+        slots = self._store.manifests(self._topics.models)
+        return sorted((slots[slot] for slot in slots if slot.startswith(KEPT_SLOT)), key=lambda m: m.version)
 
-def kept_models(task: Task) -> list[Manifest]:
-    """The models that stay available, oldest first."""
-    stored = ModelReader(task, Topics.of(task).models).stored()
-    slots = {key.split(b"/")[0]: manifest for key, manifest, _ in stored if key.startswith(KEPT_SLOT.encode())}
-    return sorted(slots.values(), key=lambda manifest: manifest.version)
+    def find(self, version: int) -> Model:
+        for shelf in (self._topics.pins, self._topics.models):
+            if model := self._store.find(shelf, lambda _, manifest: manifest.version == version):
+                return model
+        raise UserError(f"there is no model {version}; `driftcache models list` shows those that are kept")
 
-
-def find_model(task: Task, version: int) -> Model:
-    topics = Topics.of(task)
-    for topic in (topics.pins, topics.models):
-        for _, manifest, blob in ModelReader(task, topic).stored():
-            if manifest.version == version:
-                return unpacked(manifest, blob)
-    raise UserError(f"there is no model {version}; `driftcache models list` shows those that are kept")
-
-
-def pin(task: Task, model: Model | None) -> None:
-    """A pin is a copy, so it outlasts the ring. An empty one lifts it."""
-    model = model or Model(Manifest(0, "", [], 0, 0, time.time()), {})
-    publish(Outbox(task), Topics.of(task).pins, model, slot=str(time.time_ns()))
+    def pin(self, model: Model | None, now: float) -> None:
+        """A pin is a copy, so it outlasts the ring. An empty one lifts it."""
+        self._store.save(self._topics.pins, f"{now:.6f}", model or Model(Manifest(0, "", [], 0, 0, now), {}))

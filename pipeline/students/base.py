@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,8 @@ class Student(ABC):
     In a simulation one copy does both.
     """
 
+    parts: Sequence[Any]
+    """Each tier's encoder or learner, which knows what pretrained weights it has loaded."""
     haste = 0.0
     """From 0 to 1, how hard to avoid the costly tiers. An overloaded agent raises it."""
     teacher_share: float | None = None

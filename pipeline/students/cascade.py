@@ -29,6 +29,7 @@ class Cascade(Student):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.tiers = [Tier(settings, task) for settings in self.settings.tiers]
+        self.parts = [tier.encoder for tier in self.tiers]
         stages, labels = len(self.tiers), len(task.labels)
         self._start = np.kron(np.tri(stages), START)
         self._blend, self.working = self._start.copy(), np.ones(stages, bool)

@@ -17,6 +17,7 @@ class OnlineTiers(Student):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.learners = [make_learner(tier, task) for tier in self.settings.tiers]
+        self.parts = self.learners
         self.updates = np.zeros(len(self.learners), int)
         self._batches = [tier.batch for tier in self.settings.tiers]
         self._notebook = Notebook(len(task.labels), max(self._batches))

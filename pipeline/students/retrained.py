@@ -21,6 +21,7 @@ class Retrained(Student):
             raise UserError(f"a {self.settings.kind} student has exactly one tier")
         self._learner = make_learner(self.settings.tiers[0], task)
         self._notebook = Notebook(len(task.labels), self.settings.window)
+        self.parts = [self._learner]
         self._round = self._trained_on = 0
 
     def guess(self, texts: Sequence[str], mix: Array) -> Guesses:

@@ -36,6 +36,7 @@ class Tuned(Student):
         self._cascade = Cascade(task.but(student=task.student.but(tiers=frozen)))
         self._learner = make_learner(adapter, task)
         self._notebook = Notebook(len(task.labels), self.settings.window + TRIAL)
+        self.parts = [*self._cascade.parts, self._learner]
         self._untaught = np.zeros((0, len(task.labels)))
         """The cascade's guesses on the latest lessons, from before it had learned them."""
         self._adapter: Tensors = {}

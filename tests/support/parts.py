@@ -4,7 +4,9 @@ import time
 import numpy as np
 import pytest
 
+from pipeline.decisions import Batch
 from pipeline.labels import Labels
+from pipeline.policies.budget import Allowance
 from pipeline.presets import MINILM, NGRAMS
 from pipeline.records import Prediction, Request
 from pipeline.students.base import Lessons
@@ -26,6 +28,11 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.05)
     return result
+
+
+def decide(engine, rows, allowance=None):
+    batch = Batch([row.id for row in rows], [row.text for row in rows], [(0, i) for i in range(len(rows))])
+    return engine.decide(batch, engine.guess(batch.texts), allowance or Allowance())
 
 
 def lessons_of(rows):

@@ -16,11 +16,15 @@ FETCH_WAIT_MS = 20
 
 @contextmanager
 def memory_cluster(task: Task) -> Iterator[Task]:
-    """Yields the task, pointed at a cluster that has its topics and lasts as long as the block."""
+    """Yields the task, pointed at a cluster with its topics, and no transactions, that lasts as long as the block."""
     host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     for topic in Topics.of(task).layout(1):
         broker = next(iter(host.list_topics(topic, timeout=10).brokers.values()))
     try:
-        yield task.but(kafka=task.kafka.but(broker=f"{broker.host}:{broker.port}", fetch_wait_ms=FETCH_WAIT_MS))
+        yield task.but(
+            kafka=task.kafka.but(
+                broker=f"{broker.host}:{broker.port}", fetch_wait_ms=FETCH_WAIT_MS, delivery="at-least-once"
+            )
+        )
     finally:
         host.close()

@@ -1,0 +1,220 @@
+"""The agent role: each step answers one batch of events, or defers some of them to the teacher."""
+
+import heapq
+import itertools
+import logging
+from operator import attrgetter
+
+from consumers.demand import DemandReport
+from consumers.guarded import guarded_guesses
+from consumers.stand_in import StandIn
+from pipeline.decisions import Batch, Decisions
+from pipeline.engine import Engine
+from pipeline.policies.budget import TEACHER, Allowance
+from pipeline.records import MAX_TEACHER_CHARACTERS, Prediction, Request
+from pipeline.streaming.allowance import allowance
+from pipeline.streaming.codec import encode, message_of
+from pipeline.streaming.events import Event
+from pipeline.streaming.history import Answers
+from pipeline.streaming.intake import Intake
+from pipeline.streaming.ledger_writer import LedgerWriter
+from pipeline.streaming.metrics import Metrics
+from pipeline.streaming.overload import Overload
+from pipeline.streaming.ports import Message, Ports, Position
+from pipeline.streaming.serving import Serving
+from pipeline.streaming.topics import Topics, group
+from pipeline.students import make_student
+from pipeline.task import Task
+from pipeline.training import Training
+from producers.datasets import load_examples
+
+BATCH_SECONDS = 0.25
+"""A batch is about this much work. New models and labels come in between batches."""
+LEAST_BATCH, MOST_BATCH = 32, 20_000
+"""Fewer would not keep two cores evenly busy."""
+SAMPLED = 64
+"""Histograms get at most this many of a batch's answers."""
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    patience = 180.0
+
+    def __init__(self, task: Task, ports: Ports, metrics: Metrics) -> None:
+        self.engine = Engine(task, make_student(task))
+        self._task = task
+        self._ports = ports
+        self._metrics = metrics
+        self._topics = Topics.of(task)
+        self._serving = Serving(task, ports.store)
+        self._intake = Intake(task, metrics)
+        self._overload = Overload()
+        self._batch_size = LEAST_BATCH
+        self._ledger = LedgerWriter(task, ports, "agent")
+        self._skip_history()
+        self.engine.student.warm_up()
+        if not self._load_model():
+            self._learn_examples()
+        self._answers = Answers(task, ports.stream, self.engine.repeats, shadow_too=not task.shadow)
+        self._demand = DemandReport(task, self._ledger, ports.clock, metrics)
+        self._stand_in = StandIn(task, ports, self._ledger, metrics)
+        self._member = self._ledger.join(group(task, "agent"), self._topics.events, self.patience)
+        self._term = self._skipped = 0
+        self._source = ""
+        self._committed: dict[int, int] = {}
+
+    @property
+    def ready(self) -> bool:
+        return self._term > 0
+
+    def _skip_history(self) -> None:
+        """At the task's very first start, bookmark the topic's end. No event after that moment is ever skipped."""
+        stream, topic = self._ports.stream, self._topics.events
+        if not self._task.input.skips_history:
+            return
+        ends = {partition: end for partition, (_, end) in stream.bounds(topic).items()}
+        self._ledger.catch_up()
+        if not self._ledger.has_read(topic) and not stream.committed(group(self._task, "agent"), topic):
+            self._ledger.mark(self._ledger.source_of(topic), ends)
+            self._ledger.write()
+
+    def _learn_examples(self) -> None:
+        """As the trainer does, so that no event waits for its first model, or gets a cold one."""
+        if examples := load_examples(self._task):
+            Training(self._task, self.engine.student).start_from(examples)
+            self.engine.model_version, self.engine.model_lessons = 1, len(examples)
+
+    def _load_model(self) -> bool:
+        pinned = self._serving.pinned_version
+        if loaded := self._serving.load_into(self.engine.student):
+            self.engine.model_version, self.engine.model_lessons = loaded.version, loaded.lessons
+            if self._serving.pinned_version != pinned:
+                self.engine.student.forget_shortcuts()
+        return bool(loaded)
+
+    def step(self, wait: float = 0) -> bool:
+        messages = self._member.poll(self._batch_size, wait)
+        started = self._ports.clock()
+        if self._term != self._member.term:
+            self._start_term()
+        self._load_model()
+        self._ledger.poll()
+        outcomes, changes = self._answers.poll()
+        self.engine.observe(outcomes)
+        for alarm in changes:
+            self.engine.notice(alarm)
+        self._stand_in.step()
+        if self._member.offsets != self._committed:
+            self._answer(messages)
+        self._adapt(len(messages), max(self._ports.clock() - started, 1e-6))
+        self._demand.heartbeat(self.engine)
+        return bool(messages)
+
+    def _start_term(self) -> None:
+        member = self._member
+        self._term = member.term
+        self._committed = {}
+        self._overload = Overload()
+        self._metrics.assigned_partitions.set(len(member.starts))
+        self._metrics.skipped_events.inc(member.skipped - self._skipped)
+        self._ledger.add_counts(skipped=member.skipped - self._skipped)
+        self._skipped = member.skipped
+        if member.starts:
+            self._source = self._ledger.source_of(self._topics.events)
+
+    def _answer(self, messages: list[Message]) -> None:
+        events, letters = self._intake.read(_merged_by_time(messages))
+        now = self._ports.clock()
+        self._demand.saw(len(events))
+        allowed = allowance(self._task, self._ledger, now, self._stand_in.attended)
+        events, decisions = self._decide(events, allowed)
+        asked = len(decisions.requests)
+        if self._task.shadow:
+            _ask_about_the_rest(events, decisions, allowed)
+        outputs = letters + self._outputs(events, decisions)
+        offsets = dict(self._member.offsets)
+        if self._member.commit(outputs, {partition: Position(offset) for partition, offset in offsets.items()}):
+            self._committed = offsets
+            self._ledger.mark(self._source, offsets)
+            self._ledger.add_counts(predictions=len(events) - len(decisions.requests), dead_letters=len(letters))
+            self._demand.committed(len(events), self.engine.pacer.earned, asked, len(decisions.requests))
+            self._count(events, decisions)
+
+    def _decide(self, events: list[Event], allowed: Allowance) -> tuple[list[Event], Decisions]:
+        """The events come back in the order of their decisions: any that the student cannot take are last."""
+        texts = [event.text[:MAX_TEACHER_CHARACTERS] for event in events]
+        guesses, failed = guarded_guesses(self.engine, texts)
+        unanswerable = [events[row] for row in sorted(failed)]
+        if failed:
+            events, texts = ([x for row, x in enumerate(xs) if row not in failed] for xs in (events, texts))  # type: ignore[assignment]
+        places = [(event.record.partition, event.record.offset) for event in events]
+        decisions = self.engine.decide(Batch([event.id for event in events], texts, places), guesses, allowed)
+        decisions.predictions += [
+            self.engine.blind_guess(e.id, (e.record.partition, e.record.offset)) for e in unanswerable
+        ]
+        self._metrics.student_errors.inc(len(failed))
+        return events + unanswerable, decisions
+
+    def _outputs(self, events: list[Event], decisions: Decisions) -> list[Message]:
+        """A request carries its event's key and headers, for the prediction that it will end in."""
+        topics, requests, now = self._topics, decisions.requests, self._ports.clock()
+        outputs, numbers = [], itertools.count(self._demand.asked + 1)
+        for row, (event, prediction) in enumerate(zip(events, decisions.predictions, strict=True)):
+            prediction.fields = event.fields
+            key, headers = event.record.key or event.id.encode(), event.headers or ()
+            if request := requests.get(row):
+                request.event_time, request.asked_at = event.record.timestamp, now
+                request.agent, request.number, request.account = self._ledger.key, next(numbers), self._demand.account
+                outputs.append(Message(topics.teacher_requests, encode(request), key, headers, 0))
+            else:
+                outputs.append(Message(topics.predictions, encode(prediction), key, headers))
+        return outputs + [message_of(topics.drift, alarm) for alarm in decisions.alarms]
+
+    def _count(self, events: list[Event], decisions: Decisions) -> None:
+        metrics, now = self._metrics, self._ports.clock()
+        for alarm in decisions.alarms:
+            log.warning("drift: %s", alarm.message)
+            metrics.drift_alarms.labels(alarm.kind).inc()
+        answered: list[Prediction] = decisions.predictions
+        if decisions.requests:
+            answered = [prediction for row, prediction in enumerate(answered) if row not in decisions.requests]
+        metrics.count_predictions(answered)
+        latency = metrics.latency_seconds.labels("student")
+        for row in range(0, len(events), len(events) // SAMPLED + 1):
+            if row not in decisions.requests:
+                latency.observe(max(now - events[row].record.timestamp, 0))
+                metrics.confidence_ratio.observe(decisions.predictions[row].confidence)
+
+    def _adapt(self, events: int, seconds: float) -> None:
+        lag = self._member.lag()
+        fitting = int(events * BATCH_SECONDS / seconds)
+        if events == self._batch_size or fitting < events:
+            self._batch_size = min(max(fitting, LEAST_BATCH), 2 * self._batch_size, MOST_BATCH)
+        if self._task.student.shed_load and self._member.starts:
+            self._overload.update(lag, events, seconds)
+            self.engine.student.haste = self._overload.shedding
+        self._metrics.lag_events.set(lag)
+
+    def close(self) -> None:
+        self._stand_in.close()
+        self._member.close()
+        self._answers.close()
+        self._demand.report(self.engine)
+        self._ledger.close()
+
+
+def _merged_by_time(messages: list[Message]) -> list[Message]:
+    """Each partition's messages stay in order."""
+    by_partition = itertools.groupby(sorted(messages, key=attrgetter("partition")), attrgetter("partition"))
+    return list(heapq.merge(*(list(some) for _, some in by_partition), key=attrgetter("timestamp")))
+
+
+def _ask_about_the_rest(events: list[Event], decisions: Decisions, allowed: Allowance) -> None:
+    """Shadow mode. Half of the teacher's queue is kept for the requests that the policy makes."""
+    rooms = [bucket.left - (bucket.cushion if bucket.name == TEACHER else 0) for bucket in allowed.buckets]
+    for row, (event, prediction) in enumerate(zip(events, decisions.predictions, strict=True)):
+        if len(decisions.requests) + 1 > min(rooms):
+            break
+        decisions.requests.setdefault(
+            row, Request(event.text[:MAX_TEACHER_CHARACTERS], prediction, {}, {}, 1, shadow=True)
+        )

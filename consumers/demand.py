@@ -1,0 +1,75 @@
+"""An agent's entry on the ledger: the events that it has served, what they earned, and what it has asked for."""
+
+import logging
+import math
+from collections.abc import Callable
+
+from pipeline.engine import Engine
+from pipeline.policies.budget import paced_account, windows
+from pipeline.streaming.ledger import Demand
+from pipeline.streaming.ledger_writer import LedgerWriter
+from pipeline.streaming.metrics import Metrics
+from pipeline.task import Task
+
+RATE_EVENTS, SHARE_EVENTS = 300, 5000
+"""The rate of events and the share that is asked about are means over about so many events."""
+SHOW_SECONDS = 0.2
+log = logging.getLogger(__name__)
+
+
+class DemandReport:
+    def __init__(self, task: Task, ledger: LedgerWriter, clock: Callable[[], float], metrics: Metrics) -> None:
+        self._paced = paced_account(task)
+        self._shadow = task.shadow is not None
+        self.account = "" if self._shadow else self._paced
+        """What requests are charged to. In shadow mode no events have to earn them."""
+        self._ledger = ledger
+        self._clock = clock
+        self._metrics = metrics
+        self._demand = ledger.own.demand = Demand()
+        self._events, self._seconds, self._seen_at = 0.0, 1.0, clock()
+        self._served = self._requested = 0.0
+        self._show_at = 0.0
+
+    @property
+    def asked(self) -> int:
+        return self._demand.asked
+
+    def saw(self, events: int) -> None:
+        kept, now = math.exp(-events / RATE_EVENTS), self._clock()
+        self._events = kept * self._events + events
+        self._seconds = kept * self._seconds + max(now - self._seen_at, 1e-3)
+        self._seen_at = now
+        self._demand.events_a_second = self._events / self._seconds
+
+    def committed(self, events: int, earned: float, selected: int, requests: int) -> None:
+        """Events earn only once their batch is committed, so none earns twice."""
+        now = self._clock()
+        self._ledger.book([self._paced], events=events, earned=earned, calls=selected * self._shadow)
+        self._ledger.book([windows(now)[period].name for period in ("total", "month")], events=events)
+        kept = math.exp(-events / SHARE_EVENTS)
+        self._served = kept * self._served + events
+        self._requested = kept * self._requested + requests
+        if requests:
+            self._demand.asked += requests
+            self._demand.asked_at = now
+            self._ledger.write()
+
+    def heartbeat(self, engine: Engine) -> None:
+        if self._clock() >= self._show_at:
+            self._show_at = self._clock() + SHOW_SECONDS
+            self.report(engine)
+        self._ledger.heartbeat()
+
+    def report(self, engine: Engine) -> None:
+        demand, recent, metrics = self._demand, engine.recent, self._metrics
+        limit = engine.pacer.blocked_by or engine.pacer.pace().limit
+        if engine.pacer.blocked_by and not demand.blocked:
+            log.warning("the teacher is not asked for now: the limit `%s` has no room", limit)
+        metrics.binding_limit.labels(demand.limit or limit).set(0)
+        metrics.binding_limit.labels(limit).set(1)
+        demand.limit, demand.blocked = limit, bool(engine.pacer.blocked_by)
+        demand.share = self._requested / max(self._served, 1)
+        demand.estimate = recent.events, recent.disagreements, recent.deviation**2
+        metrics.asking_ratio.set(demand.share)
+        metrics.report_engine(engine)

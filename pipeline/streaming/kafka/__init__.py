@@ -1,0 +1,1 @@
+"""The ports on Kafka. Every client is confluent-kafka's."""

@@ -1,0 +1,89 @@
+"""The agent role, on a virtual clock."""
+
+import json
+
+import pytest
+
+from pipeline.errors import UserError
+from pipeline.policies.auto import Auto
+from pipeline.streaming.overload import Overload
+from pipeline.streaming.ports import Message
+from tests.support.world import TICKETS, World
+
+
+def test_events_that_share_an_id_keep_their_own_place_key_headers_and_fields():
+    world = World(input={"carry_fields": ["n"], "carry_headers": ["n"]}, budget={"share": 0.5}, partitions=1)
+    world.start()
+    values = [json.dumps({"id": "same", "text": f"{TICKETS[n].text} #{n}", "n": n}).encode() for n in range(30)]
+    world.cluster.stream.append(
+        [Message(world.topics.events, v, b"%d" % n, [("n", b"%d" % n)]) for n, v in enumerate(values)]
+    )
+    world.run(10)
+    found = [(json.loads(m.value), m) for m in world.cluster.stream.read(world.topics.predictions).poll()]
+    assert {prediction["source"] for prediction, _ in found} == {"student", "teacher"}
+    assert sorted((p["offset"], p["fields"]["n"], int(m.key), int(m.headers[0][1])) for p, m in found) == [
+        (n, n, n, n) for n in range(30)
+    ]
+
+
+def test_fault_in_a_policy_stops_the_agent_and_answers_nothing(monkeypatch):
+    world = World()
+    world.start("agent")
+    monkeypatch.setattr(Auto, "values", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        world.run(1, 20)
+    assert not world.predictions()
+
+
+def test_first_events_get_a_model_that_has_learned_the_examples(tmp_path):
+    (tmp_path / "e.jsonl").write_text(
+        "".join(json.dumps({"text": r.text, "label": r.gold}) + "\n" for r in TICKETS[600:])
+    )
+    world = World(examples=tmp_path / "e.jsonl", budget={"calls": 0})
+    world.start("agent")
+    world.run(1, 100)
+    assert sum(p["label"] == TICKETS[int(p["id"])].gold for p in world.predictions()) > 85
+
+
+@pytest.mark.parametrize(
+    ("change", "refused"),
+    [
+        ({"labels": ["happy", "sad"]}, True),
+        ({"instruction": "How urgent is it?", "labels": ["urgent", "later", "bug"]}, True),
+        ({"instruction": "Another wording"}, False),
+        ({"labels": ["billing", "bug", "account", "sales", "legal"]}, False),
+        ({"labels": ["a", "b"], "renamed_labels": {"billing": "a", "bug": "b"}}, False),
+    ],
+)
+def test_another_task_cannot_take_the_name_but_this_one_can_change(change, refused, caplog):
+    world = World()
+    world.start("agent")
+    world.run(1)
+    world.configure(**change)
+    if refused:
+        with pytest.raises(UserError, match="a name of its own"):
+            world.start("agent")
+    else:
+        world.start("agent")
+        assert "in use by the running agent" in caplog.text
+
+
+def test_misspelt_carried_field_is_logged(caplog):
+    world = World(input={"carry_fields": ["txet"]})
+    world.start("agent")
+    world.run(2, 100)
+    assert "did you mean 'text'" in caplog.text
+
+
+def shedding_after(lags):
+    overload = Overload()
+    for lag in lags:
+        overload.update(lag, events=10, seconds=0.1 * (1 - 0.9 * overload.shedding))
+    return overload.shedding
+
+
+def test_shedding_follows_a_backlog_that_grows_and_not_one_that_was_there():
+    assert shedding_after([0] + [2000] * 200) == 0
+    assert 0.3 < shedding_after([0] + [9000] * 200) < shedding_after([0] + [50_000] * 200) == pytest.approx(1, abs=0.1)
+    assert shedding_after([0] + [50_000] * 200 + [100]) == 0
+    assert shedding_after(range(1_000_000, 990_000, -10)) == 0

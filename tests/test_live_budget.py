@@ -1,0 +1,93 @@
+"""The budget under the live roles, on a virtual clock, while its settings change."""
+
+import pytest
+
+from pipeline.policies.budget import CUSHION
+from tests.support.world import World
+
+
+def calls_during(world, seconds, rate):
+    before = len(world.llm.calls)
+    world.run(seconds, rate)
+    world.run(10)
+    return len(world.llm.calls) - before
+
+
+@pytest.mark.parametrize(
+    "before",
+    [{"shadow": {"share": 0.1}, "budget": {"per_day": 10_000}}, {"budget": {"share": 0.9}}, {"budget": {"calls": 900}}],
+    ids=["shadow", "a larger share", "no share"],
+)
+def test_new_share_starts_with_no_debt_and_no_savings(before):
+    world = World(**before)
+    world.start()
+    calls_during(world, 60, 20)
+    world.stop()
+    world.configure(budget={"share": 0.1, "per_day": 10_000})
+    world.start()
+    assert 80 <= calls_during(world, 50, 20) <= 100
+
+
+def test_daily_cap_that_shadow_mode_has_spent_ahead_is_spread_over_the_rest_of_the_day():
+    world = World(shadow={}, budget={"per_day": 2000})
+    world.cluster.now -= world.now % 86_400
+    world.start()
+    assert calls_during(world, 50, 20) == 1000
+    world.stop()
+    world.configure(budget={"share": 0.1, "per_day": 2000})
+    world.start()
+    world.tick = 5
+    assert calls_during(world, 3600, 1) == pytest.approx(1000 / 24, abs=CUSHION)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.2])
+@pytest.mark.parametrize("tick", [0.25, 5])
+def test_shadow_mode_rehearses_its_whole_share(share, tick):
+    world = World(shadow={"share": share}, budget={"calls": 1000})
+    world.tick = tick
+    teacher, *_ = world.start()
+    world.run(50, 10)
+    world.run(30)
+    assert world.reasons().keys() == {"selected", "shadow"}
+    assert 0.75 * share * 500 <= teacher.metric("driftcache_shadow_answers_total", result="needed") <= share * 500
+
+
+def test_daily_cap_is_paced_with_audits_and_shows_in_the_status():
+    world = World(budget={"share": 0.1, "per_day": 10_000}, drift={"alarms": False})
+    world.cluster.now -= world.now % 86_400
+    world.tick = 4
+    _, agent, _ = world.start()
+    world.run(500, 50)
+    first = world.sent
+    calls = calls_during(world, 600, 50)
+    assert calls == pytest.approx(600 * 0.9 * 10_000 / 86_400, rel=0.25)
+    assert world.reasons(first)["budget_exhausted"] < 5
+    requests = world.records(world.topics.teacher_requests)[-calls:]
+    assert sum(request["chance"] < 0.01 for request in requests) > calls / 3, "audits are funded first"
+    assert agent.metric("driftcache_binding_limit", limit="per_day") == 1
+    asking = world.status()["asking"]
+    assert (asking["limit"], asking["blocked"]) == ("per_day", False)
+    assert asking["share"] == pytest.approx(calls / 30_000, rel=0.6)
+    assert asking["estimated_agreement"][0] < asking["estimated_agreement"][2]
+
+
+def test_slow_stream_uses_its_daily_cap():
+    world = World(budget={"per_day": 100})
+    world.cluster.now -= world.now % 86_400
+    world.start("teacher", "agent")
+    for _ in range(200):
+        world.send(1)
+        world.run(2)
+        world.cluster.now += 86_400 / 200 - 2.5
+    assert 85 <= len(world.llm.calls) <= 100
+
+
+def test_money_cap_holds_with_a_price_for_each_call(caplog):
+    world = World(
+        budget={"money": 0.27}, teacher={"model": "m", "price_per_call": 0.01}, policy={"name": "front-loading"}
+    )
+    world.start("teacher", "agent", "agent")
+    assert calls_during(world, 30, 30) == 27
+    assert world.status()["asking"]["blocked"]
+    assert "the limit `money` has no room" in caplog.text
+    world.assert_each_event_has_one_prediction()
