@@ -15,16 +15,16 @@ from typing import Any, Self
 import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
-from pipeline.streaming.kafka.ports import kafka_ports
-from pipeline.streaming.kafka.setup import ensure_topics
-from pipeline.streaming.ledger import Ledger
-from pipeline.streaming.ports import Message, Reader
-from pipeline.streaming.topics import Topics
-from pipeline.task import load_task
-from producers.datasets import Row
-from producers.replay import Replay
+from driftcache.producers.datasets import Row
+from driftcache.producers.replay import Replay
+from driftcache.runtime.kafka.ports import kafka_ports
+from driftcache.runtime.kafka.setup import ensure_topics
+from driftcache.runtime.ledger import Ledger
+from driftcache.runtime.ports import Message, Reader
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import load_task
 
-DRIFTCACHE = [sys.executable, "-m", "pipeline"]
+DRIFTCACHE = [sys.executable, "-m", "driftcache"]
 
 
 class Process:

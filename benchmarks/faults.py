@@ -16,9 +16,9 @@ from benchmarks.harness import markdown, write_section
 from benchmarks.kafka import Node
 from benchmarks.llm_server import LlmServer
 from benchmarks.slow_llm import SECONDS, SLOTS, SlowLlm
-from pipeline.task import load_task
-from producers.datasets import Row, load_dataset
-from producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from driftcache.producers.datasets import Row, load_dataset
+from driftcache.producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from driftcache.task.file import load_task
 
 SHARE, LAST_CALLS = 0.1, 100
 ROLES = ("agent", "agent", "teacher", "teacher", "trainer", "monitor")

@@ -9,12 +9,13 @@ from typing import Any
 import click
 import loky
 
-from pipeline.cli.terminal import progress_bar
-from pipeline.evaluation.scoring import Summary
-from pipeline.evaluation.sweep import curve, sweep
-from pipeline.evaluation.trials import Source, Trial
-from pipeline.task import Task, load_task
-from producers.datasets import Columns
+from driftcache.cli.terminal import progress_bar
+from driftcache.evaluation.scoring import Summary
+from driftcache.evaluation.simulation import Timing
+from driftcache.evaluation.sweep import curve, sweep
+from driftcache.evaluation.trials import Source, Trial
+from driftcache.producers.datasets import Columns
+from driftcache.task.file import Task, load_task
 
 HERE = Path(__file__).parent
 BUDGETS = tuple(range(1000, 3501, 500))
@@ -72,7 +73,7 @@ class Bench:
     ) -> list[Trial]:
         source, task = self.source(data), self.task(data).but(**settings)
         tasks = [task.but(seed=seed, budget={"calls": calls}) for seed in seeds for calls in budgets]
-        return [Trial(source, task, shift, delay, limit) for task in tasks]
+        return [Trial(source, task, shift, Timing(delay), limit) for task in tasks]
 
     def run(self, groups: Mapping[Any, Sequence[Trial]]) -> dict[Any, list[Summary]]:
         trials = [trial for group in groups.values() for trial in group]

@@ -5,28 +5,28 @@ import itertools
 import logging
 from operator import attrgetter
 
-from consumers.demand import DemandReport
-from consumers.guarded import guarded_guesses
-from consumers.stand_in import StandIn
-from pipeline.decisions import Batch, Decisions
-from pipeline.engine import Engine
-from pipeline.policies.budget import TEACHER, Allowance
-from pipeline.records import MAX_TEACHER_CHARACTERS, Prediction, Request
-from pipeline.streaming.allowance import allowance
-from pipeline.streaming.codec import encode, message_of
-from pipeline.streaming.events import Event
-from pipeline.streaming.history import Answers
-from pipeline.streaming.intake import Intake
-from pipeline.streaming.ledger_writer import LedgerWriter
-from pipeline.streaming.metrics import Metrics
-from pipeline.streaming.overload import Overload
-from pipeline.streaming.ports import Message, Ports, Position
-from pipeline.streaming.serving import Serving
-from pipeline.streaming.topics import Topics, group
-from pipeline.students import make_student
-from pipeline.task import Task
-from pipeline.training import Training
-from producers.datasets import load_examples
+from driftcache.common.records import MAX_TEACHER_CHARACTERS, Outcome, Prediction, Request, TeacherChange
+from driftcache.consumers.agent_state import AgentState
+from driftcache.consumers.decisions import Batch, Decisions
+from driftcache.consumers.demand import DemandReport
+from driftcache.consumers.engine import Engine
+from driftcache.consumers.guarded import guarded_guesses
+from driftcache.consumers.history import Answers, Corrections
+from driftcache.consumers.intake import Intake
+from driftcache.consumers.metrics import Metrics
+from driftcache.consumers.overload import Overload
+from driftcache.consumers.serving import Serving
+from driftcache.consumers.stand_in import StandIn
+from driftcache.consumers.training import Training
+from driftcache.producers.datasets import load_examples
+from driftcache.runtime.allowance import allowance
+from driftcache.runtime.codec import encode, message_of
+from driftcache.runtime.events.reader import Event
+from driftcache.runtime.ledger_writer import LedgerWriter
+from driftcache.runtime.ports import Message, Ports, Position
+from driftcache.runtime.topics import Topics, group
+from driftcache.selection.budget import TEACHER, Allowance
+from driftcache.task.file import Task
 
 BATCH_SECONDS = 0.25
 """A batch is about this much work. New models and labels come in between batches."""
@@ -41,7 +41,7 @@ class Agent:
     patience = 180.0
 
     def __init__(self, task: Task, ports: Ports, metrics: Metrics) -> None:
-        self.engine = Engine(task, make_student(task))
+        self.engine = Engine(task)
         self._task = task
         self._ports = ports
         self._metrics = metrics
@@ -52,10 +52,12 @@ class Agent:
         self._batch_size = LEAST_BATCH
         self._ledger = LedgerWriter(task, ports, "agent")
         self._skip_history()
-        self.engine.student.warm_up()
-        if not self._load_model():
+        if not self._serving.load_into(self.engine):
             self._learn_examples()
         self._answers = Answers(task, ports.stream, self.engine.repeats, shadow_too=not task.shadow)
+        self._recalled = [news for news in self._answers.catch_up() if isinstance(news, Outcome)]
+        self._corrections = Corrections(task, ports.stream, self.engine.repeats)
+        self._state = AgentState(task, ports, self.engine)
         self._demand = DemandReport(task, self._ledger, ports.clock, metrics)
         self._stand_in = StandIn(task, ports, self._ledger, metrics)
         self._member = self._ledger.join(group(task, "agent"), self._topics.events, self.patience)
@@ -81,34 +83,33 @@ class Agent:
     def _learn_examples(self) -> None:
         """As the trainer does, so that no event waits for its first model, or gets a cold one."""
         if examples := load_examples(self._task):
-            Training(self._task, self.engine.student).start_from(examples)
-            self.engine.model_version, self.engine.model_lessons = 1, len(examples)
-
-    def _load_model(self) -> bool:
-        pinned = self._serving.pinned_version
-        if loaded := self._serving.load_into(self.engine.student):
-            self.engine.model_version, self.engine.model_lessons = loaded.version, loaded.lessons
-            if self._serving.pinned_version != pinned:
-                self.engine.student.forget_shortcuts()
-        return bool(loaded)
+            training = Training(self._task)
+            training.start_from(examples)
+            self.engine.load(training.model(1, self._ports.clock()))
 
     def step(self, wait: float = 0) -> bool:
         messages = self._member.poll(self._batch_size, wait)
         started = self._ports.clock()
         if self._term != self._member.term:
             self._start_term()
-        self._load_model()
+        self._serving.load_into(self.engine)
         self._ledger.poll()
-        outcomes, changes = self._answers.poll()
-        self.engine.observe(outcomes)
-        for alarm in changes:
-            self.engine.notice(alarm)
+        self._corrections.poll()
+        self._hear(self._answers.poll())
         self._stand_in.step()
         if self._member.offsets != self._committed:
             self._answer(messages)
         self._adapt(len(messages), max(self._ports.clock() - started, 1e-6))
-        self._demand.heartbeat(self.engine)
+        self._demand.heartbeat(self.engine.report)
+        self._state.save(only_if_due=True)
         return bool(messages)
+
+    def _hear(self, news: list[Outcome | TeacherChange]) -> None:
+        self.engine.observe([item for item in news if isinstance(item, Outcome)])
+        for item in news:
+            self._state.changed()
+            if isinstance(item, TeacherChange):
+                self.engine.teacher_changed(item)
 
     def _start_term(self) -> None:
         member = self._member
@@ -120,6 +121,9 @@ class Agent:
         self._ledger.add_counts(skipped=member.skipped - self._skipped)
         self._skipped = member.skipped
         if member.starts:
+            self._state.assigned(member.starts)
+            self.engine.observe(self._recalled)  # Answers to requests that a restored state still waits for.
+            self._recalled = []
             self._source = self._ledger.source_of(self._topics.events)
 
     def _answer(self, messages: list[Message]) -> None:
@@ -137,20 +141,21 @@ class Agent:
             self._committed = offsets
             self._ledger.mark(self._source, offsets)
             self._ledger.add_counts(predictions=len(events) - len(decisions.requests), dead_letters=len(letters))
-            self._demand.committed(len(events), self.engine.pacer.earned, asked, len(decisions.requests))
+            self._demand.committed(len(events), decisions.earned, asked, len(decisions.requests))
+            self._state.changed()
             self._count(events, decisions)
 
     def _decide(self, events: list[Event], allowed: Allowance) -> tuple[list[Event], Decisions]:
         """The events come back in the order of their decisions: any that the student cannot take are last."""
         texts = [event.text[:MAX_TEACHER_CHARACTERS] for event in events]
-        guesses, failed = guarded_guesses(self.engine, texts)
+        guesses, failed = guarded_guesses(self.engine, texts, self._overload.shedding)
         unanswerable = [events[row] for row in sorted(failed)]
         if failed:
             events, texts = ([x for row, x in enumerate(xs) if row not in failed] for xs in (events, texts))  # type: ignore[assignment]
         places = [(event.record.partition, event.record.offset) for event in events]
         decisions = self.engine.decide(Batch([event.id for event in events], texts, places), guesses, allowed)
         decisions.predictions += [
-            self.engine.blind_guess(e.id, (e.record.partition, e.record.offset)) for e in unanswerable
+            self.engine.fallback(e.id, (e.record.partition, e.record.offset)) for e in unanswerable
         ]
         self._metrics.student_errors.inc(len(failed))
         return events + unanswerable, decisions
@@ -192,14 +197,16 @@ class Agent:
             self._batch_size = min(max(fitting, LEAST_BATCH), 2 * self._batch_size, MOST_BATCH)
         if self._task.student.shed_load and self._member.starts:
             self._overload.update(lag, events, seconds)
-            self.engine.student.haste = self._overload.shedding
+            self._metrics.overload_ratio.set(self._overload.shedding)
         self._metrics.lag_events.set(lag)
 
     def close(self) -> None:
+        self._state.save()
+        self._corrections.close()
         self._stand_in.close()
         self._member.close()
         self._answers.close()
-        self._demand.report(self.engine)
+        self._demand.report(self.engine.report())
         self._ledger.close()
 
 
@@ -215,6 +222,4 @@ def _ask_about_the_rest(events: list[Event], decisions: Decisions, allowed: Allo
     for row, (event, prediction) in enumerate(zip(events, decisions.predictions, strict=True)):
         if len(decisions.requests) + 1 > min(rooms):
             break
-        decisions.requests.setdefault(
-            row, Request(event.text[:MAX_TEACHER_CHARACTERS], prediction, {}, {}, 1, shadow=True)
-        )
+        decisions.requests.setdefault(row, Request(event.text[:MAX_TEACHER_CHARACTERS], prediction, shadow=True))

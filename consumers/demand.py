@@ -4,12 +4,12 @@ import logging
 import math
 from collections.abc import Callable
 
-from pipeline.engine import Engine
-from pipeline.policies.budget import paced_account, windows
-from pipeline.streaming.ledger import Demand
-from pipeline.streaming.ledger_writer import LedgerWriter
-from pipeline.streaming.metrics import Metrics
-from pipeline.task import Task
+from driftcache.consumers.engine import Report
+from driftcache.consumers.metrics import Metrics
+from driftcache.runtime.ledger import Demand
+from driftcache.runtime.ledger_writer import LedgerWriter
+from driftcache.selection.budget import paced_account, windows
+from driftcache.task.file import Task
 
 RATE_EVENTS, SHARE_EVENTS = 300, 5000
 """The rate of events and the share that is asked about are means over about so many events."""
@@ -55,21 +55,19 @@ class DemandReport:
             self._demand.asked_at = now
             self._ledger.write()
 
-    def heartbeat(self, engine: Engine) -> None:
+    def heartbeat(self, report: Callable[[], Report]) -> None:
         if self._clock() >= self._show_at:
             self._show_at = self._clock() + SHOW_SECONDS
-            self.report(engine)
+            self.report(report())
         self._ledger.heartbeat()
 
-    def report(self, engine: Engine) -> None:
-        demand, recent, metrics = self._demand, engine.recent, self._metrics
-        limit = engine.pacer.blocked_by or engine.pacer.pace().limit
-        if engine.pacer.blocked_by and not demand.blocked:
-            log.warning("the teacher is not asked for now: the limit `%s` has no room", limit)
-        metrics.binding_limit.labels(demand.limit or limit).set(0)
-        metrics.binding_limit.labels(limit).set(1)
-        demand.limit, demand.blocked = limit, bool(engine.pacer.blocked_by)
+    def report(self, report: Report) -> None:
+        demand, metrics = self._demand, self._metrics
+        if report.blocked and not demand.blocked:
+            log.warning("the teacher is not asked for now: the limit `%s` has no room", report.limit)
+        metrics.binding_limit.labels(demand.limit or report.limit).set(0)
+        metrics.binding_limit.labels(report.limit).set(1)
+        demand.limit, demand.blocked, demand.estimate = report.limit, report.blocked, report.estimate
         demand.share = self._requested / max(self._served, 1)
-        demand.estimate = recent.events, recent.disagreements, recent.deviation**2
         metrics.asking_ratio.set(demand.share)
-        metrics.report_engine(engine)
+        metrics.show(report)

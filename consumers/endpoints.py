@@ -11,8 +11,8 @@ from wsgiref.simple_server import WSGIRequestHandler, make_server
 from prometheus_client import make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from pipeline.errors import UserError
-from pipeline.streaming.metrics import Metrics
+from driftcache.common.errors import UserError
+from driftcache.consumers.metrics import Metrics
 
 PORT_TRIES = 16
 log = logging.getLogger(__name__)

@@ -1,115 +1,183 @@
-"""The monitor role: joins predictions with feedback, for live accuracy, and passes corrections to the trainer."""
+"""The monitor role: joins predictions with feedback, for live accuracy, and puts corrections in the label store."""
 
 import logging
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from pipeline.bounded import Recent
-from pipeline.records import CORRECTED, MAX_TEACHER_CHARACTERS, Feedback, Outcome, Prediction, Request
-from pipeline.streaming.codec import decoded, message_of
-from pipeline.streaming.events import EventReader
-from pipeline.streaming.formats import Unreadable
-from pipeline.streaming.metrics import Metrics
-from pipeline.streaming.ports import Message, Ports, Position
-from pipeline.streaming.topics import Topics, group
-from pipeline.task import Task
+from driftcache.common.bounded import Recent
+from driftcache.common.records import (
+    MAX_TEACHER_CHARACTERS,
+    QUESTION,
+    Example,
+    Feedback,
+    Place,
+    Prediction,
+    Superseded,
+    text_key,
+)
+from driftcache.consumers.metrics import Metrics
+from driftcache.runtime.codec import decoded, message_of
+from driftcache.runtime.events.formats import Unreadable
+from driftcache.runtime.events.reader import EventReader
+from driftcache.runtime.labels import WAITING, examples_in, key_of, stored
+from driftcache.runtime.ports import Message, Ports, Position
+from driftcache.runtime.topics import Topics, group
+from driftcache.task.file import Task
 
 REMEMBERED = 500_000
 """Feedback by id counts if it comes within this many predictions of its own, before or after."""
+WAITING_SECONDS = 7 * 86_400
+"""How long a correction waits for the prediction that it names."""
 log = logging.getLogger(__name__)
 
 
 class _Answer(NamedTuple):
     label: str
-    partition: int
-    offset: int
+    place: Place
+    by_teacher: bool
     judged: bool = False
 
 
 class Monitor:
-    """Every monitor reads all predictions, and they share the feedback between them."""
+    """Whoever the consumer group gives the feedback topic leads. The others only keep up with the predictions."""
 
     patience = 180.0
 
     def __init__(self, task: Task, ports: Ports, metrics: Metrics) -> None:
-        self._task, self._topics, self._labels, self._metrics = task, Topics.of(task), task.label_set, metrics
-        self._ports, self._reader = ports, EventReader(task)
+        self._task = task
+        self._topics = Topics.of(task)
+        self._labels = task.label_set
+        self._metrics = metrics
+        self._ports = ports
+        self._events = EventReader(task)
         self._answers: Recent[str, _Answer] = Recent(REMEMBERED)
         self._early: Recent[str, Feedback] = Recent(REMEMBERED)
+        """Feedback that came before its prediction. Only the scoring depends on this."""
+        self._corrected: dict[str, str | None] = {}
+        self._waiting: dict[str, tuple[Feedback, float]] = {}
+        self._outputs: list[Message] = []
+        self._term = 0
         partitions = len(ports.stream.bounds(self._topics.predictions))
         self._predictions = ports.stream.read(self._topics.predictions, back=REMEMBERED // partitions)
-        for message in self._predictions.catch_up():
-            self._note(decoded([message], Prediction))
+        self._note(self._predictions.catch_up())
         self._member = ports.stream.join(group(task, "monitor"), self._topics.feedback, self.patience)
 
     @property
     def ready(self) -> bool:
-        return self._member.term > 0
+        return self._term > 0
 
     def step(self, wait: float = 0) -> bool:
-        predictions = decoded(self._predictions.poll(), Prediction)
-        self._metrics.duplicates.inc(len(predictions) - self._note(predictions))
-        if messages := self._member.poll(2000, wait if len(predictions) < 1000 else 0):
-            self.read_feedback(messages)
-            self._member.commit([], {p: Position(offset) for p, offset in self._member.offsets.items()})
+        """A correction is committed with its feedback's offset, whether or not its event has come yet."""
+        predictions = self._predictions.poll()
+        self._metrics.duplicates.inc(self._note(predictions))
+        messages = self._member.poll(2000, wait if len(predictions) < 1000 else 0)
+        if self._term != self._member.term:
+            self._term = self._member.term
+            self._recall_corrections()
+        if not self._member.starts:
+            return bool(predictions)
+        self._settle_waiting()
+        self._read_feedback(messages)
+        if messages or self._outputs:
+            self._member.commit(self._outputs, {p: Position(offset) for p, offset in self._member.offsets.items()})
+            self._outputs = []
         return bool(predictions or messages)
 
-    def close(self) -> None:
-        self._member.close()
+    def _recall_corrections(self) -> None:
+        self._corrected, self._waiting = {}, {}
+        reader = self._ports.stream.read(self._topics.corrections)
+        for message in reader.catch_up():
+            key = key_of(message)
+            if not key.startswith(WAITING):
+                self._corrected[key] = next((example.label for example in examples_in([message])), None)
+            elif message.value:
+                self._waiting |= {
+                    key.removeprefix(WAITING): (f, message.timestamp) for f in decoded([message], Feedback)
+                }
+            else:
+                self._waiting.pop(key.removeprefix(WAITING), None)
+        reader.close()
 
-    def _note(self, predictions: list[Prediction]) -> int:
-        """Returns how many were new."""
-        new = 0
-        for p in predictions:
-            if p.id not in self._answers:
-                self._answers[p.id] = _Answer(sys.intern(p.label), p.partition or 0, p.offset or 0)
-                new += 1
+    def _note(self, messages: Iterable[Message]) -> int:
+        """Returns how many were for an id that had a prediction already."""
+        duplicates = 0
+        for message in messages:
+            for p in decoded([message], Prediction):
+                if p.id in self._answers:
+                    duplicates += 1
+                    continue
+                self._answers[p.id] = _Answer(sys.intern(p.label), p.place, p.source == "teacher")
                 if feedback := self._early.pop(p.id, None):
-                    self._join(p.id, feedback)
-        return new
+                    self._score(p.id, feedback)
+        return duplicates
 
-    def read_feedback(self, messages: list[Message]) -> None:
-        """Returns once every correction is on the labels topic."""
+    def _read_feedback(self, messages: list[Message]) -> None:
         feedbacks = [f for f in decoded(messages, Feedback) if f.gold or self._labels.find(f.label) is not None]
         if unusable := len(messages) - len(feedbacks):
-            log.warning("%d feedback messages are unreadable or name no label of this task", unusable)
-            self._metrics.unusable_feedback.inc(unusable)
+            self._unusable("feedback is unreadable, or names no label of this task", unusable)
         for feedback in feedbacks:
             event_id = "" if feedback.id is None else str(feedback.id)
-            if feedback.text and self._trains(feedback):
-                self._correct(event_id, feedback.text, feedback)
             if event_id in self._answers:
-                self._join(event_id, feedback)
+                self._score(event_id, feedback)
             elif event_id:
                 self._early[event_id] = feedback
+            if not self._task.feedback.from_people or feedback.gold:
+                continue
+            if feedback.text or event_id in self._answers:
+                self._correct(event_id, feedback)
+            elif event_id:
+                self._waiting[event_id] = feedback, self._ports.clock()
+                self._outputs.append(message_of(self._topics.corrections, feedback, WAITING + event_id))
 
-    def _trains(self, feedback: Feedback) -> bool:
-        return self._task.feedback.from_people and not feedback.gold
+    def _settle_waiting(self) -> None:
+        for event_id, (feedback, since) in list(self._waiting.items()):
+            if event_id in self._answers:
+                self._correct(event_id, feedback)
+            elif self._ports.clock() > since + WAITING_SECONDS:
+                self._unusable(f"no prediction has come for the corrected event {event_id!r}")
+            else:
+                continue
+            del self._waiting[event_id]
+            self._outputs.append(Message(self._topics.corrections, None, (WAITING + event_id).encode(), partition=0))
 
-    def _join(self, event_id: str, feedback: Feedback) -> None:
+    def _score(self, event_id: str, feedback: Feedback) -> None:
         """Each id is scored once, however often either side is delivered."""
         answer, truth = self._answers[event_id], self._labels.spell(feedback.label)
         if not answer.judged:
             self._answers[event_id] = answer._replace(judged=True)
             result = "right" if self._labels.spell(answer.label) == truth else "wrong"
             self._metrics.scored.labels(truth if truth in self._task.labels else "", result).inc()
-        if self._trains(feedback) and not feedback.text:
-            if text := self._text_at(answer):
-                self._correct(event_id, text, feedback)
-            else:
-                log.warning("event %r is no longer on its topic, so its correction needs a text", event_id)
-                self._metrics.unusable_feedback.inc()
 
-    def _text_at(self, answer: _Answer) -> str | None:
-        message = self._ports.stream.fetch(self._topics.events, answer.partition, answer.offset)
-        with suppress(Unreadable):
-            return event.text if message and (event := self._reader.read(message)) else None
+    def _correct(self, event_id: str, feedback: Feedback) -> None:
+        """The same correction again changes nothing."""
+        answer, label = self._answers.get(event_id), self._labels.spell(feedback.label)
+        text = (feedback.text or (answer and self._text_at(answer.place)) or "")[:MAX_TEACHER_CHARACTERS]
+        if not text:
+            return self._unusable(f"event {event_id!r} is no longer on its topic, so its correction needs a text")
+        earlier = self._corrected.get(text_key(text))
+        if earlier != label:
+            example = Example(text, {QUESTION: {label: 1}}, "person", event_id=event_id)
+            if earlier:
+                example.supersedes = Superseded("person", earlier)
+            elif answer and answer.by_teacher:
+                example.supersedes = Superseded("teacher", answer.label)
+            self._corrected[text_key(text)] = label
+            self._outputs.append(stored(self._topics, example))
+            self._metrics.corrections.inc()
         return None
 
-    def _correct(self, event_id: str, text: str, feedback: Feedback) -> None:
-        label = self._labels.spell(feedback.label)
-        stand_in = Prediction(event_id, label, 1, "student", CORRECTED, 0)
-        request = Request(text[:MAX_TEACHER_CHARACTERS], stand_in, {}, {}, 1, asked_at=self._ports.clock())
-        self._ports.stream.append([message_of(self._topics.teacher_labels, Outcome(request, CORRECTED, {label: 1}))])
-        self._metrics.corrections.inc()
+    def _text_at(self, place: Place) -> str | None:
+        message = self._ports.stream.fetch(self._topics.events, *place)
+        with suppress(Unreadable):
+            return event.text if message and (event := self._events.read(message)) else None
+        return None
+
+    def _unusable(self, cause: str, count: int = 1) -> None:
+        log.warning("%s", cause)
+        self._metrics.unusable_feedback.inc(count)
+
+    def close(self) -> None:
+        self._member.close()
+        self._predictions.close()

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
-from pipeline.records import Outcome, Request
-from pipeline.streaming.codec import decoded, encode
-from pipeline.streaming.ledger import Supply
-from pipeline.streaming.ledger_writer import LedgerWriter
-from pipeline.streaming.metrics import Metrics
-from pipeline.streaming.ports import Message, Ports, Position
-from pipeline.streaming.positions import MAX_SPAN, finished_in, position_around
-from pipeline.streaming.topics import Topics, group
-from pipeline.task import Task
+from driftcache.common.records import Outcome, Request
+from driftcache.consumers.metrics import Metrics
+from driftcache.runtime.codec import encode
+from driftcache.runtime.format1 import requests_in
+from driftcache.runtime.ledger import Supply
+from driftcache.runtime.ledger_writer import LedgerWriter
+from driftcache.runtime.ports import Message, Ports, Position
+from driftcache.runtime.positions import MAX_SPAN, finished_in, position_around
+from driftcache.runtime.topics import Topics, group
+from driftcache.task.file import Task
 
 
 class RequestQueue:
@@ -54,7 +55,7 @@ class RequestQueue:
             if message.offset >= next(iter(self.open), message.offset) + MAX_SPAN:
                 break
             taken += 1
-            for request in decoded([message], Request) if message.offset not in self._finished else ():
+            for request in requests_in(message) if message.offset not in self._finished else ():
                 self.open[message.offset] = message, request
                 new.append((message.offset, request))
         del self._unread[:taken]
@@ -70,7 +71,7 @@ class RequestQueue:
         for ticket, outcome in ended:
             message, request = self.open.pop(ticket)
             self.take(request)
-            predictions.append(outcome.prediction())
+            predictions.append(request.prediction(outcome))
             outputs.append(Message(self._topics.predictions, encode(predictions[-1]), message.key, message.headers))
             self._metrics.latency_seconds.labels("teacher").observe(max(self._clock() - request.event_time, 0))
         if not self.leading:

@@ -9,19 +9,19 @@ from typing import Protocol
 
 from threadpoolctl import threadpool_limits
 
-from consumers.endpoints import Health, listen
-from pipeline.registry import Registry
-from pipeline.streaming.kafka.ports import kafka_ports
-from pipeline.streaming.metrics import Metrics
-from pipeline.task import Task
+from driftcache.common.registry import Registry
+from driftcache.consumers.endpoints import Health, listen
+from driftcache.consumers.metrics import Metrics
+from driftcache.runtime.kafka.ports import kafka_ports
+from driftcache.task.file import Task
 
 ROLES = Registry(
     "role",
     {
-        "agent": "consumers.agent:Agent",
-        "teacher": "consumers.teacher:TeacherRole",
-        "trainer": "consumers.trainer:Trainer",
-        "monitor": "consumers.monitor:Monitor",
+        "agent": "driftcache.consumers.agent:Agent",
+        "teacher": "driftcache.consumers.teacher:TeacherRole",
+        "trainer": "driftcache.consumers.trainer:Trainer",
+        "monitor": "driftcache.consumers.monitor:Monitor",
     },
 )
 BACKGROUND, NICENESS = ("trainer", "monitor"), 4
@@ -82,7 +82,7 @@ def run_role(name: str, task: Task, on_ready: Callable[[], object] = int, port: 
         os.nice(NICENESS)
     role: Role = ROLES.load(name)(task, kafka_ports(task), metrics)
     if name == "agent":
-        from consumers.faust_app import run_as_faust_agent
+        from driftcache.consumers.faust_app import run_as_faust_agent
 
         run_as_faust_agent(task.name, turn)
     else:

@@ -2,15 +2,15 @@
 
 import logging
 
-from consumers.requests import RequestQueue
-from pipeline.records import UNAVAILABLE, Outcome
-from pipeline.streaming.codec import message_of
-from pipeline.streaming.ledger import SILENT_SECONDS
-from pipeline.streaming.ledger_writer import LedgerWriter
-from pipeline.streaming.metrics import Metrics
-from pipeline.streaming.ports import Ports
-from pipeline.streaming.topics import Topics
-from pipeline.task import Task
+from driftcache.common.records import UNAVAILABLE, Outcome
+from driftcache.consumers.metrics import Metrics
+from driftcache.consumers.requests import RequestQueue
+from driftcache.runtime.codec import message_of
+from driftcache.runtime.ledger import SILENT_SECONDS
+from driftcache.runtime.ledger_writer import LedgerWriter
+from driftcache.runtime.ports import Ports
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import Task
 
 PATIENCE = 60
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class StandIn:
             self._queue = RequestQueue(self._task, self._ports, self._ledger, metrics=self._metrics, patience=PATIENCE)
         self._queue.poll(0)
         due = [
-            (ticket, Outcome(request, UNAVAILABLE))
+            (ticket, Outcome.of(request, UNAVAILABLE))
             for ticket, (_, request) in self._queue.open.items()
             if request.asked_at + deadline <= now
         ]

@@ -11,16 +11,16 @@ from collections.abc import Iterable
 from multiprocessing.connection import Connection, wait
 from typing import Self
 
-from pipeline.errors import UserError
-from pipeline.logs import configure_logs
-from pipeline.task import Task
+from driftcache.common.errors import UserError
+from driftcache.consumers.logs import configure_logs
+from driftcache.task.file import Task
 
 
 def _child(name: str, task: Task, log_level: str, parent: Connection) -> None:
     os.setpgrp()  # Ctrl-C reaches the supervisor alone, which stops its children in order.
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     configure_logs(task.name, name, log_level)
-    from consumers.roles import run_role
+    from driftcache.consumers.roles import run_role
 
     try:
         run_role(name, task, on_ready=lambda: parent.send(None))

@@ -2,23 +2,28 @@
 
 from collections.abc import Sequence
 
-from consumers.requests import RequestQueue
-from consumers.scheduler import Ended, Scheduler
-from pipeline.policies.budget import Call, windows
-from pipeline.records import Outcome, Request
-from pipeline.streaming.codec import message_of
-from pipeline.streaming.history import Answers
-from pipeline.streaming.ledger_writer import LedgerWriter
-from pipeline.streaming.metrics import Metrics
-from pipeline.streaming.ports import Ports
-from pipeline.streaming.topics import Topics
-from pipeline.task import Task
-from pipeline.teachers import make_teacher
-from pipeline.teachers.base import Attempt, Teacher
+from driftcache.common.records import Example, Outcome, Request
+from driftcache.consumers.history import Answers
+from driftcache.consumers.metrics import Metrics
+from driftcache.consumers.requests import RequestQueue
+from driftcache.runtime.codec import message_of
+from driftcache.runtime.labels import stored
+from driftcache.runtime.ledger_writer import LedgerWriter
+from driftcache.runtime.ports import Ports
+from driftcache.runtime.topics import Topics
+from driftcache.selection.budget import TOTAL, Call, windows
+from driftcache.task.file import Task
+from driftcache.teachers import make_teacher
+from driftcache.teachers.base import Attempt, Teacher
+from driftcache.teachers.scheduler import Ended, Scheduler
 
 SHOW_SECONDS = 0.2
 PRICED_OVER = 50
 """The price of a call is a running mean over about this many."""
+
+
+def _teaches(outcome: Outcome) -> bool:
+    return bool(outcome.answers and outcome.calls and not outcome.shadow)
 
 
 class TeacherRole:
@@ -33,6 +38,7 @@ class TeacherRole:
         self._ledger = LedgerWriter(task, ports, "teacher")
         self._scheduler = Scheduler(teacher, self, workers=ports.workers, clock=ports.clock, on_attempt=self._count)
         self._answers = Answers(task, ports.stream, self._scheduler.repeats)
+        self._answers.catch_up()
         self._ledger.write()  # An agent that stands in leaves when it sees this.
         self._queue = RequestQueue(task, ports, self._ledger, metrics=metrics, patience=self.patience)
         self._queue.supply.price = teacher.most_cost("")
@@ -42,6 +48,11 @@ class TeacherRole:
     @property
     def ready(self) -> bool:
         return self._queue.term > 0
+
+    @property
+    def calls(self) -> int:
+        """That this process has paid for."""
+        return self._ledger.own.calls.get(TOTAL, 0)
 
     def step(self, wait: float = 0) -> bool:
         term = self._queue.term
@@ -57,13 +68,15 @@ class TeacherRole:
         self._deliver(ended)
         return bool(requests or ended)
 
-    def _deliver(self, ended: Ended) -> None:
+    def _deliver(self, ended: list[Ended]) -> None:
         """What was paid for is stored first, and outside the transaction, so that no failure can lose it."""
+        examples = [Example.of(request, outcome) for _, request, outcome in ended if _teaches(outcome)]
         if ended:
-            self._ports.stream.append([message_of(self._topics.teacher_labels, outcome) for _, outcome in ended])
-        for _, outcome in ended:
+            outcomes = [message_of(self._topics.teacher_labels, outcome) for *_, outcome in ended]
+            self._ports.stream.append([*(stored(self._topics, example) for example in examples), *outcomes])
+        for *_, outcome in ended:
             self._count_outcome(outcome)
-        self._queue.finish((ticket, outcome) for ticket, outcome in ended if ticket is not None)
+        self._queue.finish((ticket, outcome) for ticket, _, outcome in ended if ticket is not None)
         self._queue.supply.capacity = self._scheduler.capacity
         self._queue.report()
         self._ledger.heartbeat()
@@ -103,8 +116,8 @@ class TeacherRole:
 
     def _count_outcome(self, outcome: Outcome) -> None:
         if self._task.shadow and outcome.label and outcome.calls:
-            agreed = "agreed" if outcome.label == outcome.request.student.label else "disagreed"
-            self._metrics.shadow_answers.labels(agreed if outcome.request.shadow else "needed").inc()
+            agreed = "agreed" if outcome.label == outcome.student_label else "disagreed"
+            self._metrics.shadow_answers.labels(agreed if outcome.shadow else "needed").inc()
 
     def _show(self) -> None:
         metrics, scheduler, now = self._metrics, self._scheduler, self._ports.clock()

@@ -5,8 +5,8 @@ from pathlib import Path
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from dashboards import learning, operations, overview
-from pipeline.streaming.metrics import Metrics
-from pipeline.task import Task
+from driftcache.consumers.metrics import Metrics
+from driftcache.task.file import Task
 
 HERE = Path(__file__).parent
 PAGE = """\
@@ -17,7 +17,7 @@ Every series also has the labels `task` and `role`. The values of `label` and `t
 those of the others from fixed lists, so no label holds an event's text. On Linux each role also exports the usual
 `process_*` metrics.
 
-`python -m dashboards` generates this page from `pipeline/streaming/metrics.py`.
+`python -m dashboards` generates this page from `consumers/metrics.py`.
 
 | Metric | Type | Labels | Roles | Meaning |
 | --- | --- | --- | --- | --- |

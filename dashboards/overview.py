@@ -2,7 +2,7 @@
 
 from dashboards import queries as q
 from dashboards.panels import NONE_IS_GOOD, Steps, board, graph, number
-from pipeline.drift.agreement import WIDTH
+from driftcache.drift.agreement import WIDTH
 
 QUALITY: Steps = [(None, "red"), (0.6, "orange"), (0.8, "green")]
 SPENDING: Steps = [(None, "green"), (0.8, "orange"), (0.99, "red")]

@@ -1,4 +1,4 @@
-from pipeline.cli.main import main
+from driftcache.cli.main import main
 
 if __name__ == "__main__":
     main(prog_name="driftcache")

@@ -3,11 +3,10 @@
 import re
 from pathlib import Path
 
-from pipeline.errors import UserError
-from pipeline.labels import Labels
-from pipeline.records import MAX_TEACHER_CHARACTERS, Feedback
-from pipeline.settings.table import suggestion
-from producers.tables import cell_text, read_table
+from driftcache.common.errors import UserError, suggestion
+from driftcache.common.records import MAX_TEACHER_CHARACTERS, Feedback
+from driftcache.producers.tables import cell_text, read_table
+from driftcache.task.labels import Labels
 
 
 def load_corrections(path: Path, labels: Labels, encoding: str) -> list[Feedback]:

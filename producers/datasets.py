@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
-from pipeline.arrays import Array
-from pipeline.errors import UserError
-from pipeline.hub import loading
-from pipeline.labels import Answer, Labels, folded, top_answer
-from pipeline.task import Task, checked
-from producers.tables import cell_text, read_table
+from driftcache.common.arrays import Array
+from driftcache.common.errors import UserError
+from driftcache.features.hub import loading
+from driftcache.producers.tables import cell_text, read_table
+from driftcache.task.file import Task, checked
+from driftcache.task.labels import Answer, Labels, folded, top_answer
 
 HUB_DATASET = "guillemram97/cache_llm"
 HUB_SETS = ("isear", "openbook", "fever", "rt-polarity")

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable
 
-from pipeline.records import Feedback
-from pipeline.streaming.codec import encode
-from pipeline.streaming.ports import Message, Stream
-from pipeline.streaming.topics import Topics
-from pipeline.task import Task
-from producers.datasets import Row
+from driftcache.common.records import Feedback
+from driftcache.producers.datasets import Row
+from driftcache.runtime.codec import encode
+from driftcache.runtime.ports import Message, Stream
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import Task
 
 BURST = 20_000
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from pipeline.errors import UserError
+from driftcache.common.errors import UserError
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.kafka import NoKafka, kafka
-from producers.datasets import load_dataset
-from producers.sample import SAMPLE_DATA
+from driftcache.producers.datasets import load_dataset
+from driftcache.producers.sample import SAMPLE_DATA
 from tests.support.cluster import Pipeline
 from tests.support.parts import missing
 

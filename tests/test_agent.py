@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from pipeline.errors import UserError
-from pipeline.policies.auto import Auto
-from pipeline.streaming.overload import Overload
-from pipeline.streaming.ports import Message
+from driftcache.common.errors import UserError
+from driftcache.consumers.overload import Overload
+from driftcache.runtime.ports import Message
+from driftcache.selection.auto import Auto
 from tests.support.world import TICKETS, World
 
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from benchmarks.cluster import DRIFTCACHE
-from pipeline.students.encoders import store
-from producers.sample import SAMPLE_DATA
+from driftcache.features import store
+from driftcache.producers.sample import SAMPLE_DATA
 from tests.test_simulate import invoke
 
 SWEEP = ["--preset", "fast", "--limit", "100", "--budget", "10,20", "--json"]

@@ -6,16 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.engine import Engine
-from pipeline.evaluation.scoring import summarise
-from pipeline.evaluation.simulation import simulate
-from pipeline.records import SELECTED, Outcome
-from pipeline.students import make_student
-from pipeline.students.cascade import SURE
-from pipeline.students.encoders.ngrams import hashed_ngrams
-from pipeline.students.shortcut import JUDGED_AFTER, Shortcut
-from pipeline.training import Training
-from producers.shifts import shifted
+from driftcache.common.records import SELECTED, Outcome
+from driftcache.consumers.engine import Engine
+from driftcache.consumers.training import Training
+from driftcache.evaluation.scoring import summarise
+from driftcache.evaluation.simulation import Timing, simulate
+from driftcache.features.ngrams import hashed_ngrams
+from driftcache.learning import make_student
+from driftcache.learning.cascade import SURE
+from driftcache.learning.shortcut import JUDGED_AFTER, Shortcut
+from driftcache.producers.shifts import shifted
 from tests.support.parts import decide, ticket_task
 
 
@@ -94,7 +94,7 @@ def test_shortcuts_spare_the_encoder_within_their_tolerance(tickets):
 def test_untaught_student_raises_no_alarm_when_its_first_answers_come_late(tickets):
     task = ticket_task(preset="fast", budget={"share": 0.1})
     rows = shifted(tickets, "none", 0, task.label_set).rows[:1500]
-    assert simulate(task, rows, store_features=True, delay=400).alarms == []
+    assert simulate(task, rows, store_features=True, timing=Timing(400)).alarms == []
 
 
 @pytest.mark.parametrize("haste", [0, 0.25, 0.5, 1])

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from pipeline.engine import Engine
-from pipeline.evaluation.simulation import simulate
-from pipeline.labels import Labels
-from pipeline.policies import POLICIES
-from pipeline.policies.budget import Allowance, Bucket
-from pipeline.students import STUDENTS, make_student
-from pipeline.students.encoders import ENCODERS
-from pipeline.students.learners import LEARNERS
-from producers.shifts import SHIFTS, shifted
+from driftcache.consumers.engine import Engine
+from driftcache.evaluation.simulation import simulate
+from driftcache.features import ENCODERS
+from driftcache.learning import STUDENTS, make_student
+from driftcache.learning.gradient import LEARNERS
+from driftcache.producers.shifts import SHIFTS, shifted
+from driftcache.selection import POLICIES
+from driftcache.selection.budget import Allowance, Bucket
+from driftcache.task.labels import Labels
 from tests.support.parts import SMALL_STUDENTS, decide, lessons_of, ticket_task
 
 EVEN = np.full(6, 1 / 6)

@@ -10,11 +10,11 @@ import yaml
 from prometheus_client import generate_latest
 
 from benchmarks.llm_server import LlmServer, completion
-from consumers.roles import ROLES
 from dashboards.generate import generated
-from pipeline.labels import top_answer
-from pipeline.streaming.metrics import Metrics
-from producers.shifts import shifted
+from driftcache.consumers.metrics import Metrics
+from driftcache.consumers.roles import ROLES
+from driftcache.producers.shifts import shifted
+from driftcache.task.labels import top_answer
 from tests.support.parts import ticket_task
 from tests.support.prometheus import prometheus, query, tool
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from pipeline.errors import UserError
-from pipeline.labels import Labels
-from producers.corrections import load_corrections
-from producers.datasets import Columns, Row, load_dataset
+from driftcache.common.errors import UserError
+from driftcache.producers.corrections import load_corrections
+from driftcache.producers.datasets import Columns, Row, load_dataset
+from driftcache.task.labels import Labels
 
 CLEAN = 'text,teacher,gold\n"Café, twice",billing,billing\n"It broke;\nbadly",bug,bug\n'
 ROWS = [Row("0", "Café, twice", "billing", "billing"), Row("1", "It broke;\nbadly", "bug", "bug")]

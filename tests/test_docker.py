@@ -11,10 +11,10 @@ import yaml
 
 from benchmarks.cluster import DRIFTCACHE, Cluster, Process
 from benchmarks.kafka import Node, NoKafka, docker_runs, free_port
-from consumers.roles import ROLES
-from pipeline.streaming.topics import Topics
-from pipeline.task import load_task
-from producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from driftcache.consumers.roles import ROLES
+from driftcache.producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import load_task
 from tests.support.parts import missing, until
 from tests.support.prometheus import query, tool
 

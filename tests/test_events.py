@@ -12,11 +12,11 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.errors import UserError
-from pipeline.streaming.events import EventReader
-from pipeline.streaming.formats import Unreadable, registry_is_up
-from pipeline.streaming.ports import Message
-from pipeline.streaming.protobuf import ProtobufSchema, _compile
+from driftcache.common.errors import UserError
+from driftcache.runtime.events.formats import Unreadable, registry_is_up
+from driftcache.runtime.events.protobuf import ProtobufSchema, _compile
+from driftcache.runtime.events.reader import EventReader
+from driftcache.runtime.ports import Message
 from tests.support.parts import ticket_task
 from tests.support.registry import registry
 
@@ -223,7 +223,7 @@ def test_an_odd_avro_value_loses_no_event_and_changes_no_other_field(kind, store
 
 
 def test_avro_references_are_followed_and_an_outage_is_logged_once(caplog, monkeypatch):
-    monkeypatch.setattr("pipeline.streaming.registry.RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("driftcache.runtime.events.registry.RETRY_SECONDS", 0.01)
     ticket = record("shop.Ticket", text="string")
     references = [{"name": "shop.Ticket", "subject": "s", "version": 1}]
     pages = {

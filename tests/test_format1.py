@@ -7,14 +7,14 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
-from pipeline.cli.main import main
-from pipeline.records import Alarm, Feedback, Outcome, Prediction, Request
-from pipeline.streaming.events import DeadLetter
-from pipeline.streaming.ledger import Entry
-from pipeline.streaming.models import Model
-from pipeline.streaming.ports import Message
-from pipeline.students import make_student
-from pipeline.task import load_task
+from driftcache.cli.main import main
+from driftcache.common.records import Alarm, Feedback, Outcome, Prediction, Request
+from driftcache.learning import make_student
+from driftcache.runtime.events.reader import DeadLetter
+from driftcache.runtime.ledger import Entry
+from driftcache.runtime.ports import Message
+from driftcache.runtime.snapshots import Snapshot
+from driftcache.task.file import load_task
 from tests.support.format1 import EXPECTED, FOLDER, TOPICS, stored
 from tests.support.parts import ticket_task
 
@@ -52,7 +52,7 @@ def test_exported_model_answers_as_it_did():
 def test_checkpoint_of_a_papers_student(tmp_path, tickets):
     (tmp_path / "c").write_bytes(gzip.decompress((FOLDER / "retrained-checkpoint.safetensors.gz").read_bytes()))
     student = make_student(ticket_task(student={"kind": "retrained", "tiers": [{"kind": "ngrams"}]}))
-    student.resume(Model.from_file(tmp_path / "c").tensors_for(student))
+    student.resume(Snapshot.from_file(tmp_path / "c").tensors_for(student))
     assert student.checkpoint()["notebook.added"].tolist() == [120]
 
 

@@ -3,11 +3,11 @@
 import msgspec
 import pytest
 
-from pipeline.records import Alarm, Outcome
-from pipeline.streaming.ledger import Entry
-from pipeline.streaming.models import Manifest
-from pipeline.students import make_student
-from pipeline.students.encoders.ngrams import hashed_ngrams
+from driftcache.common.records import Alarm, Outcome
+from driftcache.features.ngrams import hashed_ngrams
+from driftcache.learning import make_student
+from driftcache.runtime.ledger import Entry
+from driftcache.runtime.snapshots import Manifest
 from tests.support.parts import ticket_task
 
 OUTCOME = """{"request": {"text": "hi", "probabilities": {"a": 1}, "mix": {"a": 1}, "chance": 0.5, "format": 1,

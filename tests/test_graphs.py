@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.graphs import builder
-from pipeline.graphs.packed import relative_buckets
-from pipeline.presets import MINILM, MPNET
-from pipeline.settings.student import TierSettings
-from pipeline.students.encoders import make_encoder
-from pipeline.tokens import MAX_TOKENS, in_batches
+from driftcache.features import make_encoder
+from driftcache.features.graphs import builder
+from driftcache.features.graphs.packed import relative_buckets
+from driftcache.features.tokens import MAX_TOKENS, in_batches
+from driftcache.task.presets import MINILM, MPNET
+from driftcache.task.student import TierSettings
 from tests.support.parts import SMALL_T5, ticket_task
 
 TIERS = {"bert": MINILM, "mpnet": MPNET, "t5": {"kind": "prompted", "model": SMALL_T5}}

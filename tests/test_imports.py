@@ -10,8 +10,8 @@ MODULES = {
     for package in ("pipeline", "producers", "consumers")
     for path in (ROOT / package).rglob("*.py")
 }
-METHOD = ("pipeline.engine", "pipeline.students", "pipeline.policies", "pipeline.drift")
-LAYERS = ["pipeline.streaming", "producers.replay", "consumers", "pipeline.cli", "pipeline.__main__"]
+METHOD = ("driftcache.consumers.engine", "driftcache.learning", "driftcache.selection", "driftcache.drift")
+LAYERS = ["driftcache.runtime", "driftcache.producers.replay", "consumers", "driftcache.cli", "pipeline.__main__"]
 
 
 def imports(path):
@@ -49,8 +49,8 @@ def loaded_by(code):
 
 
 def test_heavy_libraries_load_only_where_used():
-    assert not {"numpy", "pydantic", "rich", "confluent_kafka"} & set(loaded_by("import pipeline.cli.main"))
+    assert not {"numpy", "pydantic", "rich", "confluent_kafka"} & set(loaded_by("import driftcache.cli.main"))
     fast = (
-        "from tests.support.parts import *; from pipeline.students import *; make_student(ticket_task(preset='fast'))"
+        "from tests.support.parts import *; from driftcache.learning import *; make_student(ticket_task(preset='fast'))"
     )
     assert {"onnxruntime", "torch", "transformers"} & set(loaded_by(fast)) == {"onnxruntime"}

@@ -10,8 +10,8 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.kafka import Node, NoKafka, free_port
-from pipeline.streaming.ports import Position
-from producers.datasets import Row
+from driftcache.producers.datasets import Row
+from driftcache.runtime.ports import Position
 from tests.support.cluster import Pipeline
 from tests.support.parts import missing
 from tests.support.registry import registry

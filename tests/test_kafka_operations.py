@@ -8,10 +8,10 @@ import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from pipeline.presets import NGRAMS
-from pipeline.streaming.models import Manifest, Model, signature
-from pipeline.students import make_student
-from producers.datasets import Row
+from driftcache.learning import make_student
+from driftcache.producers.datasets import Row
+from driftcache.runtime.snapshots import Manifest, Snapshot, signature
+from driftcache.task.presets import NGRAMS
 from tests.support.parts import SMALL_T5, lessons_of, ticket_task
 
 
@@ -131,7 +131,7 @@ def test_prompted_tier_is_rebuilt_for_new_labels_while_others_carry_over(tickets
     old.refresh(0)
     names = list(old.task.labels)
     new = make_student(ticket_task(student=student, labels=[*names[::-1], "legal"]))
-    new.resume(Model(Manifest(1, signature(old.task), names, 0, 0, 0), old.checkpoint()).tensors_for(new))
+    new.resume(Snapshot(Manifest(1, signature(old.task), names, 0, 0, 0), old.checkpoint()).tensors_for(new))
     lessons = lessons_of(tickets[:10])
     lessons.targets = np.pad(lessons.targets[:, ::-1], [(0, 0), (0, 1)])
     new.reread(lessons)

@@ -8,12 +8,12 @@ import threading
 import numpy as np
 import pytest
 
-from pipeline.labels import top_answer
-from pipeline.policies.budget import Call, account
-from pipeline.streaming.chunks import CHUNK_BYTES
-from pipeline.streaming.ledger_writer import LedgerWriter
-from pipeline.streaming.models import Manifest, Model
-from producers.datasets import Row
+from driftcache.producers.datasets import Row
+from driftcache.runtime.chunks import CHUNK_BYTES
+from driftcache.runtime.ledger_writer import LedgerWriter
+from driftcache.runtime.snapshots import Manifest, Snapshot
+from driftcache.selection.budget import Call, account
+from driftcache.task.labels import top_answer
 
 
 def numbered(tickets, count):
@@ -168,7 +168,7 @@ def test_share_is_a_hard_cap_in_the_ledger(pipeline, tickets):
 def test_model_larger_than_a_message_arrives_whole(pipeline):
     pipeline.configure()
     weights, topic = np.random.default_rng(0).random(1_000_000), pipeline.topics.models
-    size = pipeline.ports.store.save(topic, "1", Model(Manifest(7, "", [], 0, 0, 0), {"w": weights}))
+    size = pipeline.ports.store.save(topic, "1", Snapshot(Manifest(7, "", [], 0, 0, 0), {"w": weights}))
     assert size > 5 * CHUNK_BYTES
     torn = dict(pipeline.messages(topic)[0].headers)
     torn["manifest"] = json.dumps(json.loads(torn["manifest"]) | {"version": 8}).encode()
@@ -180,12 +180,12 @@ def test_model_larger_than_a_message_arrives_whole(pipeline):
 
 
 def test_overload_sheds_the_costly_tier_within_budget_and_ends(pipeline, tickets):
-    impatient = "from pipeline.streaming import overload as o; o.CALM_SECONDS, o.WORST_SECONDS = 0.3, 1"
+    impatient = "from driftcache.consumers import overload as o; o.CALM_SECONDS, o.WORST_SECONDS = 0.3, 1"
     pipeline.configure(preset="fast", budget={"calls": 200, "events": 10_000})
     rows = numbered(tickets, 10_050)
     pipeline.start("teacher")
     (agent,) = pipeline.start(
-        "agent", command=[sys.executable, "-c", f"{impatient}; from pipeline.cli.main import main; main()"]
+        "agent", command=[sys.executable, "-c", f"{impatient}; from driftcache.cli.main import main; main()"]
     )
     pipeline.replay(rows[:10_000])
     shed = [answer for answer in pipeline.answered(rows[:10_000]).values() if answer["reason"] == "overload"]

@@ -5,7 +5,7 @@ import json
 from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from pipeline.streaming.kafka.admin import Admin
+from driftcache.runtime.kafka.admin import Admin
 from tests.support.parts import until
 
 

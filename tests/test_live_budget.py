@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.policies.budget import CUSHION
+from driftcache.selection.budget import CUSHION
 from tests.support.world import World
 
 
@@ -63,7 +63,7 @@ def test_daily_cap_is_paced_with_audits_and_shows_in_the_status():
     assert calls == pytest.approx(600 * 0.9 * 10_000 / 86_400, rel=0.25)
     assert world.reasons(first)["budget_exhausted"] < 5
     requests = world.records(world.topics.teacher_requests)[-calls:]
-    assert sum(request["chance"] < 0.01 for request in requests) > calls / 3, "audits are funded first"
+    assert sum(request["propensity"] < 0.01 for request in requests) > calls / 3, "audits are funded first"
     assert agent.metric("driftcache_binding_limit", limit="per_day") == 1
     asking = world.status()["asking"]
     assert (asking["limit"], asking["blocked"]) == ("per_day", False)

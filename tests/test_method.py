@@ -8,18 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pipeline.drift.agreement import Tally
-from pipeline.drift.mix import REMEMBERED_STRIDES, MixTracker
-from pipeline.drift.teacher import MATURE, TeacherDetector
-from pipeline.errors import UserError
-from pipeline.evaluation.scoring import summarise
-from pipeline.evaluation.simulation import simulate
-from pipeline.labels import Labels
-from pipeline.presets import MINILM, NGRAMS
-from pipeline.relabelling import Relabelling
-from pipeline.students import make_student
-from producers.datasets import Row
-from producers.shifts import shifted
+from driftcache.common.errors import UserError
+from driftcache.drift.agreement import Tally
+from driftcache.drift.teacher import MATURE, TeacherDetector
+from driftcache.evaluation.scoring import summarise
+from driftcache.evaluation.simulation import Timing, simulate
+from driftcache.learning import make_student
+from driftcache.learning.mix import REMEMBERED_STRIDES, MixTracker
+from driftcache.learning.relabelling import Relabelling
+from driftcache.producers.datasets import Row
+from driftcache.producers.shifts import shifted
+from driftcache.task.labels import Labels
+from driftcache.task.presets import MINILM, NGRAMS
 from tests.support.parts import lessons_of, ticket_task
 
 
@@ -32,7 +32,7 @@ def steady(tickets):
 def run(rows, shift=None, delay=0, **settings):
     task = ticket_task(**{"preset": "fast", "budget": {"share": 0.2}} | settings)
     stream = shifted(rows, shift, 0, Labels(task.labels))
-    result = simulate(task, stream.rows, store_features=True, delay=delay)
+    result = simulate(task, stream.rows, store_features=True, timing=Timing(delay))
     result.changes = stream.changes
     return result
 

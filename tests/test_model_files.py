@@ -9,13 +9,13 @@ import pytest
 import safetensors.numpy
 from huggingface_hub import constants
 
-from pipeline.arrays import cross_entropy, softmax, unit_rows
-from pipeline.errors import UserError
-from pipeline.hub import model_file
-from pipeline.presets import MINILM, PINNED
-from pipeline.settings.student import TierSettings
-from pipeline.students.encoders import make_encoder
-from pipeline.students.learners import make_learner
+from driftcache.common.arrays import cross_entropy, softmax, unit_rows
+from driftcache.common.errors import UserError
+from driftcache.features import make_encoder
+from driftcache.features.hub import model_file
+from driftcache.learning.gradient import make_learner
+from driftcache.task.presets import MINILM, PINNED
+from driftcache.task.student import TierSettings
 from tests.support.parts import SMALL_ENCODER, lessons_of, ticket_task
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")

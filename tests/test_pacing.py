@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.policies.budget import (
+from driftcache.selection.budget import (
     Allowance,
     Bucket,
     Call,
@@ -18,8 +18,8 @@ from pipeline.policies.budget import (
     credit,
     windows,
 )
-from pipeline.policies.pacing import Pacer
-from pipeline.settings.budget import Budget
+from driftcache.selection.pacing import Pacer
+from driftcache.task.budget import Budget
 
 batches = st.lists(st.lists(st.booleans(), min_size=1, max_size=40), max_size=30)
 

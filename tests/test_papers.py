@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.evaluation.scoring import area_under_curve, recall_and_f1, repeat_last_label
-from pipeline.evaluation.simulation import simulate
-from pipeline.policies import make_policy
-from pipeline.policies.base import View
-from pipeline.policies.pacing import Pace
-from pipeline.policies.thresholds import Threshold
-from pipeline.presets import NGRAMS
-from pipeline.settings.policy import PolicySettings
-from pipeline.settings.student import TierSettings
-from pipeline.students import make_student
-from pipeline.students.learners import make_learner
-from pipeline.students.online_cascade import expected_cost
+from driftcache.evaluation.scoring import area_under_curve, recall_and_f1, repeat_last_label
+from driftcache.evaluation.simulation import simulate
+from driftcache.learning import make_student
+from driftcache.learning.gradient import make_learner
+from driftcache.papers.online_cascade import expected_cost
+from driftcache.selection import make_policy
+from driftcache.selection.base import View
+from driftcache.selection.pacing import Pace
+from driftcache.selection.thresholds import Threshold
+from driftcache.task.policy import PolicySettings
+from driftcache.task.presets import NGRAMS
+from driftcache.task.student import TierSettings
 from tests.support.parts import QUICK, SMALL_ENCODER, lessons_of, ticket_task
 
 EVEN = np.full(6, 1 / 6)

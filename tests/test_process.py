@@ -9,11 +9,11 @@ import urllib.request
 import pytest
 
 from benchmarks.kafka import free_port
-from consumers.endpoints import Health, listen
-from pipeline.streaming.metrics import Metrics
+from driftcache.consumers.endpoints import Health, listen
+from driftcache.consumers.metrics import Metrics
 from tests.support.parts import ticket_task
 
-LOGGING = "import logging; from pipeline.logs import configure_logs; configure_logs('t', 'r', 'INFO')\n"
+LOGGING = "import logging; from driftcache.consumers.logs import configure_logs; configure_logs('t', 'r', 'INFO')\n"
 
 
 def test_log_that_nobody_reads_holds_nothing_up():

@@ -11,9 +11,9 @@ from email.utils import formatdate
 import pytest
 
 from benchmarks.llm_server import LlmServer, completion, error
-from pipeline.errors import UserError
-from pipeline.teachers import make_teacher
-from pipeline.teachers.failures import retry_after
+from driftcache.common.errors import UserError
+from driftcache.teachers import make_teacher
+from driftcache.teachers.failures import retry_after
 from tests.support.parts import request, ticket_task
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 2, "total_tokens": 102}
@@ -145,7 +145,7 @@ def test_thinking_that_is_cut_off_gets_room(start):
 
 
 def test_azure_host_that_takes_only_the_older_cap(monkeypatch):
-    monkeypatch.setattr("pipeline.teachers.dialect._NEWER_CAP_HOSTS", ("127.0.0.1",))
+    monkeypatch.setattr("driftcache.teachers.dialect._NEWER_CAP_HOSTS", ("127.0.0.1",))
     fault = {"type": "extra_forbidden", "loc": ["body", "max_completion_tokens"]}
     refusal = (422, {"detail": [fault]}, {})
     attempt, calls = ask(lambda sent: BUG if "max_tokens" in sent else refusal)

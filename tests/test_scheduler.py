@@ -6,9 +6,9 @@ import time
 import pytest
 
 from benchmarks.llm_server import LlmServer, completion, error
-from consumers.scheduler import Scheduler
-from pipeline.streaming.threads import Threads
-from pipeline.teachers import make_teacher
+from driftcache.runtime.threads import Threads
+from driftcache.teachers import make_teacher
+from driftcache.teachers.scheduler import Scheduler
 from tests.support.parts import request, ticket_task
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 2, "total_tokens": 102}

@@ -2,10 +2,10 @@ import itertools
 
 import pytest
 
-from pipeline.errors import UserError
-from pipeline.labels import Labels, top_answer
-from producers.datasets import Row
-from producers.shifts import shifted
+from driftcache.common.errors import UserError
+from driftcache.producers.datasets import Row
+from driftcache.producers.shifts import shifted
+from driftcache.task.labels import Labels, top_answer
 
 LABELS = Labels("abc")
 ROWS = [

@@ -4,10 +4,10 @@ import msgspec
 import pytest
 from click.testing import CliRunner
 
-from pipeline.cli.main import main
-from pipeline.evaluation import sweep
-from pipeline.evaluation.simulation import simulate
-from producers.sample import SAMPLE_DATA
+from driftcache.cli.main import main
+from driftcache.evaluation import sweep
+from driftcache.evaluation.simulation import Timing, simulate
+from driftcache.producers.sample import SAMPLE_DATA
 from tests.support.parts import ticket_task
 
 SWEEP = ["--budget", "20:60:20", "--seed", "0,1", "--shift", "none,label", "--limit", "300", "--json"]
@@ -33,7 +33,7 @@ def test_fast_student_answers_before_any_label(tickets):
 
 
 def test_delayed_labels_reach_the_student_late(tickets):
-    predictions = simulate(ticket_task(budget={"share": 1}), tickets[:200], delay=50).predictions
+    predictions = simulate(ticket_task(budget={"share": 1}), tickets[:200], timing=Timing(50)).predictions
     assert next(i for i, p in enumerate(predictions) if p.model_version) == 80
 
 

@@ -1,12 +1,12 @@
 import pytest
 from click.testing import CliRunner
 
-from pipeline.cli.main import main
-from pipeline.errors import UserError
-from pipeline.labels import Labels
-from pipeline.presets import PRESETS
-from pipeline.settings.unused import unused_settings
-from pipeline.task import load_task
+from driftcache.cli.main import main
+from driftcache.common.errors import UserError
+from driftcache.task.file import load_task
+from driftcache.task.labels import Labels
+from driftcache.task.presets import PRESETS
+from driftcache.task.unused import unused_settings
 
 SMALLEST = 'name = "t"\ninstruction = "Which?"\nlabels = ["a", "b"]\n'
 

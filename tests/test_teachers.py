@@ -1,13 +1,13 @@
 import pytest
 from pydantic import ValidationError
 
-from pipeline.prompting import telling_prefixes
-from pipeline.records import Outcome
-from pipeline.repeats import Repeats, fingerprint, fingerprints
-from pipeline.settings.teacher import TeacherSettings
-from pipeline.teachers import make_teacher
-from pipeline.teachers.recorded import RecordedTeacher
-from producers.datasets import Row
+from driftcache.common.records import Outcome
+from driftcache.features.prompting import telling_prefixes
+from driftcache.producers.datasets import Row
+from driftcache.task.teacher import TeacherSettings
+from driftcache.teachers import make_teacher
+from driftcache.teachers.recorded import RecordedTeacher
+from driftcache.teachers.repeats import Repeats, fingerprint, fingerprints
 from tests.support.parts import request, ticket_task
 
 

@@ -4,9 +4,9 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.harness import SEEDS, Bench, auc, markdown, short
-from pipeline.evaluation.scoring import Summary
-from pipeline.evaluation.trials import Trial
-from pipeline.presets import FLAN, NGRAMS, PRESETS
+from driftcache.evaluation.scoring import Summary
+from driftcache.evaluation.trials import Trial
+from driftcache.task.presets import FLAN, NGRAMS, PRESETS
 
 METHODS = ("distilled LR", "distilled encoder", "online ensemble", "online cascade")
 PUBLISHED = {

@@ -5,9 +5,9 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.harness import CACHE_LLM, Bench, auc, markdown, short
-from pipeline.evaluation.trials import Trial
-from pipeline.labels import Labels, top_answer
-from pipeline.presets import FLAN, MINILM, T5
+from driftcache.evaluation.trials import Trial
+from driftcache.task.labels import Labels, top_answer
+from driftcache.task.presets import FLAN, MINILM, T5
 
 POLICIES = ("margin", "coreset", "entropy", "front-loading", "random")
 OPTIMISED = "neural-caching-optimised"

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pipeline.evaluation.trials import Trial
+from driftcache.evaluation.trials import Trial
 
 RELEASE = "jevstiller==0.5.3"
 ENVIRONMENT = Path(__file__).parents[1] / "runs" / "peer"

@@ -6,9 +6,9 @@ from typing import Any
 from benchmarks.harness import CACHE_LLM, Bench, auc, markdown, short
 from benchmarks.papers.cascade import half
 from benchmarks.quality.probes import Probe
-from pipeline.evaluation.scoring import Summary
-from pipeline.presets import FLAN, MINILM, MPNET, NGRAMS, PRESETS
-from pipeline.settings.student import TierSettings
+from driftcache.evaluation.scoring import Summary
+from driftcache.task.presets import FLAN, MINILM, MPNET, NGRAMS, PRESETS
+from driftcache.task.student import TierSettings
 
 STREAMS = {"label": "sorted by label", "label:0.5": "sorted, half shuffled", "none": "shuffled"}
 THESIS = {"label": ".603 .552 .764 .901", "label:0.5": ".645 - - -", "none": ".665 .688 .716 .888"}
@@ -106,12 +106,12 @@ def ablation(bench: Bench) -> str:
         "the `auto` policy (`margin` instead)": {"policy": {"name": "margin"}},
     }
     patches = {
-        "the student's evidence in the tracker": ("pipeline.drift.mix.TRUST", 0),
-        "bias correction": ("pipeline.drift.mix.BIAS_START", 1e9),
-        "saving calls in a surge": ("pipeline.policies.auto.SURGE_DOUBT", 0),
-        "the reserve": ("pipeline.policies.pacing.RESERVE_EVENTS", 0),
-        "audits": ("pipeline.policies.auto.AUDIT_SHARE", 0),
-        "early exit": ("pipeline.students.cascade.SURE", 2),
+        "the student's evidence in the tracker": ("driftcache.learning.mix.TRUST", 0),
+        "bias correction": ("driftcache.learning.mix.BIAS_START", 1e9),
+        "saving calls in a surge": ("driftcache.selection.auto.SURGE_DOUBT", 0),
+        "the reserve": ("driftcache.selection.pacing.RESERVE_EVENTS", 0),
+        "audits": ("driftcache.selection.auto.AUDIT_SHARE", 0),
+        "early exit": ("driftcache.learning.cascade.SURE", 2),
     }
     streams = [("isear", "label"), ("isear", "none"), ("fever", "label"), ("fever", "none"), ("banking77", "none")]
     groups: dict[Any, Any] = {}

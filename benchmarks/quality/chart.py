@@ -4,8 +4,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import HERE, Bench
 from benchmarks.papers.thesis import OPTIMISED, Column
-from pipeline.evaluation.figures import legend, svg
-from pipeline.evaluation.sweep import curve
+from driftcache.evaluation.figures import legend, svg
+from driftcache.evaluation.sweep import curve
 
 
 def chart(bench: Bench) -> str:

@@ -5,7 +5,7 @@ from statistics import fmean
 from benchmarks.harness import Bench, markdown
 from benchmarks.quality.accuracy import default_runs
 from benchmarks.quality.probes import Probe
-from pipeline.evaluation.scoring import Summary
+from driftcache.evaluation.scoring import Summary
 
 
 def _caught(runs: list[Summary], within: int) -> str:

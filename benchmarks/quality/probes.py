@@ -8,10 +8,10 @@ from unittest import mock
 import numpy as np
 from msgspec.structs import replace
 
-from pipeline.evaluation.scoring import Summary, codes, summarise
-from pipeline.evaluation.trials import Trial
-from pipeline.records import SELECTED
-from producers.shifts.base import Stream
+from driftcache.common.records import SELECTED
+from driftcache.evaluation.scoring import Summary, codes, summarise
+from driftcache.evaluation.trials import Trial
+from driftcache.producers.shifts.base import Stream
 
 
 @dataclass(frozen=True)

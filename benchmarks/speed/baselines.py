@@ -8,12 +8,12 @@ from transformers import AutoModel
 from benchmarks.cluster import Process
 from benchmarks.peer import run_peer
 from benchmarks.speed.rig import Lab, seconds_for
-from pipeline import networks
-from pipeline.presets import MINILM, T5
-from pipeline.settings.student import TierSettings
-from pipeline.students.learners import make_learner
-from pipeline.students.learners.network import Network
-from pipeline.tokens import tokenise
+from driftcache.features import networks
+from driftcache.features.tokens import tokenise
+from driftcache.learning.gradient import make_learner
+from driftcache.learning.gradient.network import Network
+from driftcache.task.presets import MINILM, T5
+from driftcache.task.student import TierSettings
 
 
 @torch.inference_mode()

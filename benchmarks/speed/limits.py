@@ -12,10 +12,9 @@ from msgspec.structs import replace
 
 from benchmarks.harness import auc, markdown, short
 from benchmarks.speed.rig import SMALL, Lab, seconds_for
-from consumers.roles import ROLES
-from pipeline.presets import MINILM
-from pipeline.students import make_student
-from pipeline.training import Training
+from driftcache.consumers.roles import ROLES
+from driftcache.consumers.training import Training
+from driftcache.task.presets import MINILM
 
 Rows = Iterator[list[str]]
 LABELS = (1000, 10_000)
@@ -63,7 +62,7 @@ def _updates(lab: Lab) -> Rows:
     examples = [(text, target) for text, target in answers if target is not None]
     times = []
     for count in LABELS:
-        training = Training(task, make_student(task))
+        training = Training(task)
         training.start_from((2 * examples)[:count])
         updates = [functools.partial(training.start_from, examples[i : i + 16]) for i in range(0, 640, 16)]
         times.append(f"{1000 * median(map(seconds_for, updates)):.1f} ms")

@@ -6,11 +6,11 @@ import torch
 from benchmarks.harness import markdown
 from benchmarks.speed.presets import PRESETS
 from benchmarks.speed.rig import Lab, seconds_for
-from pipeline.hub import config_of, load_tokenizer
-from pipeline.presets import FLAN, MINILM, MPNET
-from pipeline.settings.student import TierSettings
-from pipeline.students.encoders import make_encoder
-from pipeline.tokens import tokenise
+from driftcache.features import make_encoder
+from driftcache.features.hub import config_of, load_tokenizer
+from driftcache.features.tokens import tokenise
+from driftcache.task.presets import FLAN, MINILM, MPNET
+from driftcache.task.student import TierSettings
 
 
 def _int8_peak() -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.harness import markdown
 from benchmarks.speed.rig import SMALL, Lab, seconds_for
-from consumers.roles import ROLES
+from driftcache.consumers.roles import ROLES
 
 TEXTS = {"isear": "short", "imdb": "long", "banking77": "77 labels"}
 PRESETS = ("linear", "fast", "balanced")

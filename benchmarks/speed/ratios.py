@@ -11,7 +11,7 @@ from benchmarks.cluster import DRIFTCACHE
 from benchmarks.harness import markdown
 from benchmarks.speed import baselines
 from benchmarks.speed.rig import SMALL, Lab, Pass
-from consumers.roles import ROLES
+from driftcache.consumers.roles import ROLES
 
 OURS: dict[str, tuple[dict[str, Any], int]] = {
     "`fast`": ({"preset": "fast"}, 5000),

@@ -18,10 +18,10 @@ from confluent_kafka import Producer
 
 from benchmarks.cluster import Cluster
 from benchmarks.harness import Bench
-from pipeline.records import Outcome, Prediction
-from pipeline.streaming.codec import decoded, encode
-from pipeline.streaming.models import Manifest
-from producers.datasets import Row
+from driftcache.common.records import Outcome, Prediction
+from driftcache.producers.datasets import Row
+from driftcache.runtime.codec import decoded, encode
+from driftcache.runtime.snapshots import Manifest
 
 TEACHER = """\
 import json, pathlib

@@ -2,19 +2,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli import options as shared
-from pipeline.errors import UserError
+from driftcache.cli import options as shared
+from driftcache.common.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.task import Task
+    from driftcache.task.file import Task
 
 
 @click.command()
 @shared.on_a_task
 def check(task: "Task") -> None:
     """Try the settings, the broker, sample events, the student and one teacher call, and say what to mend."""
-    from pipeline.cli.checks import Checks
-    from pipeline.cli.terminal import printable
+    from driftcache.cli.checks import Checks
+    from driftcache.cli.terminal import printable
 
     checks, failed = Checks(task), 0
     for name, step in checks.steps().items():

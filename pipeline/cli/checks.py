@@ -5,24 +5,24 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
-from pipeline.errors import UserError
-from pipeline.policies.budget import Call
-from pipeline.records import MAX_TEACHER_CHARACTERS, Prediction, Request
-from pipeline.settings.unused import unused_settings
-from pipeline.streaming.events import EventReader
-from pipeline.streaming.formats import Unreadable, registry_is_up
-from pipeline.streaming.identity import other_version_running, refuse_another_task
-from pipeline.streaming.kafka.ports import kafka_ports
-from pipeline.streaming.kafka.setup import ensure_topics
-from pipeline.streaming.kafka.stream import KafkaStream
-from pipeline.streaming.ledger import Ledger
-from pipeline.streaming.ledger_writer import LedgerWriter
-from pipeline.streaming.ports import Ports
-from pipeline.streaming.topics import Topics, group
-from pipeline.students import make_student
-from pipeline.task import Task
-from pipeline.teachers import make_teacher
-from producers.datasets import load_examples
+from driftcache.common.errors import UserError
+from driftcache.common.records import MAX_TEACHER_CHARACTERS, Prediction, Request
+from driftcache.learning import make_student
+from driftcache.producers.datasets import load_examples
+from driftcache.runtime.events.formats import Unreadable, registry_is_up
+from driftcache.runtime.events.reader import EventReader
+from driftcache.runtime.identity import other_version_running, refuse_another_task
+from driftcache.runtime.kafka.ports import kafka_ports
+from driftcache.runtime.kafka.setup import ensure_topics
+from driftcache.runtime.kafka.stream import KafkaStream
+from driftcache.runtime.ledger import Ledger
+from driftcache.runtime.ledger_writer import LedgerWriter
+from driftcache.runtime.ports import Ports
+from driftcache.runtime.topics import Topics, group
+from driftcache.selection.budget import Call
+from driftcache.task.file import Task
+from driftcache.task.unused import unused_settings
+from driftcache.teachers import make_teacher
 
 SAMPLED = 20
 ADAPTATIONS = 6
@@ -100,7 +100,7 @@ class Checks:
         """The call goes on the ledger and counts against every cap. It needs no events to have earned it."""
         task, teacher = self._task, make_teacher(self._task)
         ledger = LedgerWriter(task, self._ports, role="") if self._ports else None
-        request = Request(self._text, Prediction("check", "", 0, "student", "", 0), {}, {}, 1)
+        request = Request(self._text, Prediction("check", "", 0, "student", "", 0))
         for _ in range(ADAPTATIONS):
             started, most = time.time(), teacher.most_cost(self._text)
             if ledger and not ledger.reserve([Call(most)], started):

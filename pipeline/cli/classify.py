@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli import options as shared
-from pipeline.errors import UserError
+from driftcache.cli import options as shared
+from driftcache.common.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.task import Task
+    from driftcache.task.file import Task
 
 
 @click.command()
@@ -17,16 +17,16 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True)
 def classify(task: "Task", texts: tuple[str, ...], model_file: Path | None, as_json: bool) -> None:
     """Try TEXTS, or the lines of standard input, on the current model. The teacher is not called."""
-    from pipeline.arrays import normalise
-    from pipeline.cli.terminal import show_prediction
-    from pipeline.records import NOT_SELECTED, Prediction
-    from pipeline.streaming.kafka.ports import connect
-    from pipeline.streaming.models import Model
-    from pipeline.streaming.serving import Serving
-    from pipeline.students import make_student
+    from driftcache.cli.terminal import show_prediction
+    from driftcache.common.arrays import normalise
+    from driftcache.common.records import NOT_SELECTED, Prediction
+    from driftcache.consumers.serving import Serving
+    from driftcache.learning import make_student
+    from driftcache.runtime.kafka.ports import connect
+    from driftcache.runtime.snapshots import Snapshot
 
     model, student = (
-        Model.from_file(model_file) if model_file else Serving(task, connect(task).store).model,
+        Snapshot.from_file(model_file) if model_file else Serving(task, connect(task).store).model,
         make_student(task),
     )
     if model:

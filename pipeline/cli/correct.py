@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli import options as shared
-from pipeline.errors import UserError
+from driftcache.cli import options as shared
+from driftcache.common.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.task import Task
+    from driftcache.task.file import Task
 
 
 @click.command()
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 @click.option("--encoding", default="utf-8", help="The file's text encoding.")
 def correct(task: "Task", file: Path, encoding: str) -> None:
     """Send people's corrections from FILE, which has a `label` column and an `id` or a `text` column."""
-    from pipeline.streaming.codec import message_of
-    from pipeline.streaming.kafka.ports import connect
-    from pipeline.streaming.topics import Topics
-    from producers.corrections import load_corrections
+    from driftcache.producers.corrections import load_corrections
+    from driftcache.runtime.codec import message_of
+    from driftcache.runtime.kafka.ports import connect
+    from driftcache.runtime.topics import Topics
 
     corrections = load_corrections(file, task.label_set, encoding)
     if not task.feedback.from_people:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli import options as shared
+from driftcache.cli import options as shared
 
 
 @click.command()
@@ -13,12 +13,12 @@ from pipeline.cli import options as shared
 @shared.data
 def demo(data: str | None, broker: str | None, rate: float, **options: Any) -> None:
     """Watch the whole pipeline work through a stream, live."""
-    from pipeline.cli.inputs import one_trial
-    from pipeline.cli.live import LiveRun, staged
-    from pipeline.cli.results import present_run
-    from pipeline.cli.terminal import err
-    from pipeline.cli.view import watching
-    from producers.sample import SAMPLE_DATA, SAMPLE_TASK
+    from driftcache.cli.inputs import one_trial
+    from driftcache.cli.live import LiveRun, staged
+    from driftcache.cli.results import present_run
+    from driftcache.cli.terminal import err
+    from driftcache.cli.view import watching
+    from driftcache.producers.sample import SAMPLE_DATA, SAMPLE_TASK
 
     if data is None:
         options["task_file"] = options["task_file"] or SAMPLE_TASK

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli import options as shared
-from pipeline.errors import UserError
+from driftcache.cli import options as shared
+from driftcache.common.errors import UserError
 
 
 @click.command()

@@ -4,13 +4,14 @@ import itertools
 import math
 from typing import Any
 
-from pipeline.errors import UserError
-from pipeline.evaluation.trials import Source, Trial
-from pipeline.policies import POLICIES
-from pipeline.settings.budget import Budget
-from pipeline.task import Task, checked, load_task
-from producers.datasets import Columns
-from producers.shifts import SHIFTS
+from driftcache.common.errors import UserError
+from driftcache.evaluation.simulation import Timing
+from driftcache.evaluation.trials import Source, Trial
+from driftcache.producers.datasets import Columns
+from driftcache.producers.shifts import SHIFTS
+from driftcache.selection import POLICIES
+from driftcache.task.budget import Budget
+from driftcache.task.file import Task, checked, load_task
 
 Options = dict[str, Any]
 SWEPT = ("shift", "preset", "policy", "seed", "budget")
@@ -36,8 +37,9 @@ def all_trials(data: str, options: Options, need_teacher: bool = True) -> list[T
     values = [options.get(key) or [None] for key in SWEPT]
     if math.prod(map(len, values)) > MAX_TRIALS:
         raise UserError(f"a sweep can have at most {MAX_TRIALS:,} runs")
+    timing = Timing(**{key: options[key] for key in Timing._fields if key in options and "delay" in options})
     return [
-        Trial(source, _overridden(task, *choices), shift, options.get("delay", 0), options["limit"])
+        Trial(source, _overridden(task, *choices), shift, timing, options["limit"])
         for shift, *choices in itertools.product(*values)
     ]
 

@@ -12,24 +12,25 @@ from pathlib import Path
 
 import msgspec
 
-from consumers.roles import ROLES
-from consumers.supervisor import Supervisor
-from pipeline.errors import UserError
-from pipeline.evaluation.run import Run
-from pipeline.records import Alarm, Prediction
-from pipeline.settings.input import InputSettings
-from pipeline.settings.kafka import KafkaSettings
-from pipeline.settings.teacher import TeacherSettings
-from pipeline.streaming.codec import decoded
-from pipeline.streaming.kafka.admin import Admin
-from pipeline.streaming.kafka.memory_cluster import RETENTION_BYTES, memory_cluster
-from pipeline.streaming.kafka.setup import ensure_topics
-from pipeline.streaming.kafka.stream import KafkaStream
-from pipeline.streaming.ledger import Ledger
-from pipeline.streaming.topics import Topics, group
-from pipeline.task import Task
-from producers.datasets import Row
-from producers.replay import Replay
+from driftcache.common.errors import UserError
+from driftcache.common.records import Alarm, Prediction
+from driftcache.consumers.roles import ROLES
+from driftcache.consumers.supervisor import Supervisor
+from driftcache.evaluation.run import Run
+from driftcache.producers.datasets import Row
+from driftcache.producers.replay import Replay
+from driftcache.runtime.chunks import ChunkStore
+from driftcache.runtime.codec import decoded
+from driftcache.runtime.kafka.admin import Admin
+from driftcache.runtime.kafka.memory_cluster import RETENTION_BYTES, memory_cluster
+from driftcache.runtime.kafka.setup import ensure_topics
+from driftcache.runtime.kafka.stream import KafkaStream
+from driftcache.runtime.ledger import Ledger
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import Task
+from driftcache.task.input import InputSettings
+from driftcache.task.kafka import KafkaSettings
+from driftcache.task.teacher import TeacherSettings
 
 STALL_SECONDS = 300
 RECORD_OVERHEAD, FEATURE_BYTES = 600, 3000
@@ -90,7 +91,7 @@ class LiveRun:
         self._bytes_until = [0, *itertools.accumulate(sizes)]
         self._room = RETENTION_BYTES // 2 if in_memory else self._bytes_until[-1]
         self._labels_room = max(self._room // max(sizes), 1) if in_memory else len(rows)
-        self._learned = 0
+        self._store, self._learned = ChunkStore(self._stream), 0
 
     @property
     def calls(self) -> int:
@@ -114,8 +115,8 @@ class LiveRun:
     def _may_send(self) -> int:
         """Nothing unread may leave the in-memory cluster's retention: no event, and no label."""
         if self.calls - self._learned > self._labels_room:
-            places = self._stream.committed(group(self.task, "trainer"), self._topics.teacher_labels)
-            self._learned = places[0].offset if places else 0
+            model = self._store.newest(self._topics.models)
+            self._learned = model.manifest.labels_offset if model else 0
             if self.calls - self._learned > self._labels_room:
                 return 0
         fitting = bisect.bisect_left(self._bytes_until, self._bytes_until[self._oldest_open] + self._room)

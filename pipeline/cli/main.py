@@ -5,18 +5,18 @@ import sys
 
 import click
 
-from pipeline.cli.check import check
-from pipeline.cli.classify import classify
-from pipeline.cli.correct import correct
-from pipeline.cli.demo import demo
-from pipeline.cli.init import init
-from pipeline.cli.models import models
-from pipeline.cli.replay import replay
-from pipeline.cli.run import run
-from pipeline.cli.simulate import simulate
-from pipeline.cli.status import status
-from pipeline.cli.tail import tail
-from pipeline.errors import UserError
+from driftcache.cli.check import check
+from driftcache.cli.classify import classify
+from driftcache.cli.correct import correct
+from driftcache.cli.demo import demo
+from driftcache.cli.init import init
+from driftcache.cli.models import models
+from driftcache.cli.replay import replay
+from driftcache.cli.run import run
+from driftcache.cli.simulate import simulate
+from driftcache.cli.status import status
+from driftcache.cli.tail import tail
+from driftcache.common.errors import UserError
 
 
 class _Commands(click.Group):
@@ -24,7 +24,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UserError as error:
-            from pipeline.cli.terminal import printable
+            from driftcache.cli.terminal import printable
 
             raise click.ClickException(printable(str(error))) from None
         except KeyboardInterrupt:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli import options as shared
-from pipeline.errors import UserError
+from driftcache.cli import options as shared
+from driftcache.common.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.streaming.models import Model
-    from pipeline.streaming.serving import Serving
-    from pipeline.task import Task
+    from driftcache.consumers.serving import Serving
+    from driftcache.runtime.snapshots import Snapshot
+    from driftcache.task.file import Task
 
 
 @click.group()
@@ -19,20 +19,20 @@ def models() -> None:
 
 
 def _serving(task: "Task") -> "Serving":
-    from pipeline.streaming.kafka.ports import connect
-    from pipeline.streaming.serving import Serving
+    from driftcache.consumers.serving import Serving
+    from driftcache.runtime.kafka.ports import connect
 
     return Serving(task, connect(task).store)
 
 
-def _current(serving: "Serving") -> "Model":
+def _current(serving: "Serving") -> "Snapshot":
     if model := serving.model:
         return model
     raise UserError("the trainer has not published a model yet")
 
 
-def _pin(task: "Task", serving: "Serving", model: "Model") -> None:
-    from pipeline.streaming.models import signature
+def _pin(task: "Task", serving: "Serving", model: "Snapshot") -> None:
+    from driftcache.consumers.fitting import signature
 
     if model.manifest.student != signature(task):
         raise UserError(f"that model was made for another student: {model.manifest.student}")
@@ -44,7 +44,8 @@ def _pin(task: "Task", serving: "Serving", model: "Model") -> None:
 @shared.on_a_task
 def list_models(task: "Task") -> None:
     """Show the models that are kept: one from every ten minutes of training, and the latest."""
-    from pipeline.cli.terminal import print_rows, utc
+    from driftcache.cli.terminal import print_rows
+    from driftcache.common.text import utc
 
     serving = _serving(task)
     manifests = {manifest.version: manifest for manifest in serving.kept()}
@@ -95,7 +96,7 @@ def rollback(task: "Task") -> None:
 @click.option("--version", type=click.IntRange(1), help="[default: the serving one]")
 def export(task: "Task", file: Path, version: int | None) -> None:
     """Write a model to FILE, as safetensors. `driftcache classify --model FILE` reads it."""
-    from pipeline.cli.terminal import write_file
+    from driftcache.cli.terminal import write_file
 
     serving = _serving(task)
     current = _current(serving)

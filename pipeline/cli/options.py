@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from pipeline.presets import PRESETS
+from driftcache.task.presets import PRESETS
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 MAX_SWEPT = 1000
@@ -83,7 +83,7 @@ def on_a_task(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_task(task_file: Path, broker: str | None, **options: Any) -> None:
-        from pipeline.task import load_task
+        from driftcache.task.file import load_task
 
         command(load_task(task_file).at_broker(broker), **options)
 

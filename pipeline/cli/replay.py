@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from pipeline.cli import options as shared
-from pipeline.errors import UserError
+from driftcache.cli import options as shared
+from driftcache.common.errors import UserError
 
 
 @click.command()
@@ -14,11 +14,11 @@ from pipeline.errors import UserError
 @shared.data
 def replay(data: str, rate: float, broker: str | None, **options: Any) -> None:
     """Produce DATA into the task's events topic, and its gold labels into the feedback topic."""
-    from pipeline.cli.inputs import one_trial
-    from pipeline.cli.terminal import progress_bar
-    from pipeline.streaming.kafka.setup import ensure_topics
-    from pipeline.streaming.kafka.stream import KafkaStream
-    from producers.replay import Replay
+    from driftcache.cli.inputs import one_trial
+    from driftcache.cli.terminal import progress_bar
+    from driftcache.producers.replay import Replay
+    from driftcache.runtime.kafka.setup import ensure_topics
+    from driftcache.runtime.kafka.stream import KafkaStream
 
     trial = one_trial(data, options, need_teacher=False)
     task, rows = trial.task.at_broker(broker), trial.stream().rows

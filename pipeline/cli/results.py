@@ -5,13 +5,13 @@ import json
 import click
 import msgspec
 
-from pipeline.cli.inputs import Options
-from pipeline.cli.terminal import print_rows, write_file
-from pipeline.evaluation.run import Run
-from pipeline.evaluation.scoring import Summary, summarise
-from pipeline.evaluation.sweep import curves
-from pipeline.evaluation.tables import Rows, run_rows, sweep_rows
-from pipeline.evaluation.trials import Trial
+from driftcache.cli.inputs import Options
+from driftcache.cli.terminal import print_rows, write_file
+from driftcache.evaluation.run import Run
+from driftcache.evaluation.scoring import Summary, summarise
+from driftcache.evaluation.sweep import curves
+from driftcache.evaluation.tables import Rows, run_rows, sweep_rows
+from driftcache.evaluation.trials import Trial
 
 
 def present_run(trial: Trial, run: Run, options: Options) -> None:
@@ -31,6 +31,6 @@ def _present(trial: Trial, runs: list[Summary], whole: Summary, rows: Rows, opti
     else:
         print_rows(rows)
     if options["report"]:
-        from pipeline.evaluation.report import report
+        from driftcache.evaluation.report import report
 
         write_file(options["report"], report(trial.source.dataset.name, runs).encode())

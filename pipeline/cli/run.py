@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli import options as shared
+from driftcache.cli import options as shared
 
 if TYPE_CHECKING:
-    from pipeline.task import Task
+    from driftcache.task.file import Task
 
 
 @click.command()
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 @click.option("--metrics-port", envvar="DRIFTCACHE_METRICS_PORT", type=click.IntRange(1, 65000), help="The first port.")
 def run(task: "Task", roles: tuple[str, ...], metrics_host: str | None, metrics_port: int | None) -> None:
     """Serve the task's events topic until stopped."""
-    from consumers.roles import grace_seconds, run_role
-    from consumers.supervisor import Supervisor
-    from pipeline.logs import configure_logs
-    from pipeline.settings.unused import unused_settings
-    from pipeline.streaming.identity import claim_name
-    from pipeline.streaming.kafka.ports import kafka_ports
-    from pipeline.streaming.kafka.setup import ensure_topics
+    from driftcache.consumers.logs import configure_logs
+    from driftcache.consumers.roles import grace_seconds, run_role
+    from driftcache.consumers.supervisor import Supervisor
+    from driftcache.runtime.identity import claim_name
+    from driftcache.runtime.kafka.ports import kafka_ports
+    from driftcache.runtime.kafka.setup import ensure_topics
+    from driftcache.task.unused import unused_settings
 
     task, names = (
         task.but(metrics=task.metrics.but(host=metrics_host, port=metrics_port)),

@@ -3,30 +3,32 @@ from typing import Any
 
 import click
 
-from pipeline.cli import options as shared
-from pipeline.errors import UserError
+from driftcache.cli import options as shared
+from driftcache.common.errors import UserError
 
 
 @click.command()
 @click.argument("data")
 @shared.method
 @click.option("--delay", type=click.IntRange(0), default=0, metavar="N", help="Teacher answers come N events late.")
+@click.option("--latency", type=click.FloatRange(0, 3600), default=0, metavar="S", help="A call takes S seconds.")
+@click.option("--rate", type=click.FloatRange(0.001, 1e6), default=50, help="Events a second, on the simulated clock.")
 @click.option("--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Runs of a sweep at once.")
 @shared.data
 def simulate(data: str, **options: Any) -> None:
-    """Run the engine over DATA with no broker.
+    """Run the pipeline over DATA on a simulated clock, with no broker.
 
     DATA is a CSV, TSV, JSON Lines or Parquet file, a cache_llm folder, or such a set's name on the hub.
 
     Give several values to sweep them: --budget 1000:3500:500 --seed 0,1,2 --shift none,label, and likewise
     --preset and --policy. If a sweep is interrupted, the same command goes on where it stopped.
     """
-    from pipeline.cache import best_effort, cache_folder
-    from pipeline.cli.inputs import all_trials
-    from pipeline.cli.results import present_run, present_sweep
-    from pipeline.cli.terminal import print_rows, progress_bar
-    from pipeline.evaluation.sweep import sweep
-    from pipeline.evaluation.tables import sweep_gaps
+    from driftcache.cli.inputs import all_trials
+    from driftcache.cli.results import present_run, present_sweep
+    from driftcache.cli.terminal import print_rows, progress_bar
+    from driftcache.evaluation.sweep import sweep
+    from driftcache.evaluation.tables import sweep_gaps
+    from driftcache.features.cache import best_effort, cache_folder
 
     trials, store = all_trials(data, options), not options["no_cache"]
     if len(trials) == 1:

@@ -2,10 +2,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli import options as shared
+from driftcache.cli import options as shared
 
 if TYPE_CHECKING:
-    from pipeline.task import Task
+    from driftcache.task.file import Task
 
 
 @click.command()
@@ -15,9 +15,9 @@ def status(task: "Task", as_json: bool) -> None:
     """Show the lag, the budget, the model and recent alarms."""
     import json
 
-    from pipeline.cli.standing import standing, standing_rows
-    from pipeline.cli.terminal import print_rows
-    from pipeline.streaming.kafka.ports import connect
+    from driftcache.cli.terminal import print_rows
+    from driftcache.consumers.standing import standing, standing_rows
+    from driftcache.runtime.kafka.ports import connect
 
     figures = standing(task, connect(task))
     click.echo(json.dumps(figures)) if as_json else print_rows(standing_rows(figures))

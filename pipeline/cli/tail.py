@@ -2,10 +2,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli import options as shared
+from driftcache.cli import options as shared
 
 if TYPE_CHECKING:
-    from pipeline.task import Task
+    from driftcache.task.file import Task
 
 
 @click.command()
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 @click.option("--json", "as_json", is_flag=True, help="Print each as it is on the topic.")
 def tail(task: "Task", last: int, follow: bool, as_json: bool) -> None:
     """Show predictions as they are made."""
-    from pipeline.cli.terminal import show_prediction
-    from pipeline.records import Prediction
-    from pipeline.streaming.codec import decoded
-    from pipeline.streaming.kafka.ports import connect
-    from pipeline.streaming.topics import Topics
+    from driftcache.cli.terminal import show_prediction
+    from driftcache.common.records import Prediction
+    from driftcache.runtime.codec import decoded
+    from driftcache.runtime.kafka.ports import connect
+    from driftcache.runtime.topics import Topics
 
     # A prediction may have a transaction marker after it, which takes an offset too.
     log = connect(task).stream.read(Topics.of(task).predictions, back=2 * last)

@@ -4,7 +4,6 @@ import functools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -13,8 +12,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
-from pipeline.errors import UserError
-from pipeline.records import Prediction
+from driftcache.common.errors import UserError
+from driftcache.common.records import Prediction
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -37,10 +36,6 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances the bar."""
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=err) as progress:
         yield functools.partial(progress.advance, progress.add_task(title, total=total))
-
-
-def utc(timestamp: float) -> str:
-    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def show_prediction(p: Prediction, as_json: bool) -> None:

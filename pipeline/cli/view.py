@@ -12,10 +12,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from pipeline.cli.live import LiveRun
-from pipeline.cli.terminal import err, printable
-from pipeline.evaluation.tables import percent
-from pipeline.records import Prediction
+from driftcache.cli.live import LiveRun
+from driftcache.cli.terminal import err, printable
+from driftcache.common.records import Prediction
+from driftcache.common.text import percent
 
 RECENT = 300
 
@@ -26,6 +26,7 @@ class _View:
         self._seen: list[Prediction] = []
         self._counts: Counter[str] = Counter()
         self._alarms_printed = 0
+        self._budget = live.task.budget.most_calls(len(live.rows))
 
     def update(self) -> None:
         for prediction in itertools.islice(self._live.answers.values(), len(self._seen), None):
@@ -49,13 +50,13 @@ class _View:
         self._alarms_printed = len(live.alarms)
         err.print(
             f"events {len(self._seen)}/{len(live.rows)}  accuracy {percent(self._accuracy()[0])}  "
-            f"budget {live.calls}/{live.task.budget.calls}  student {counts['student']}  teacher {counts['teacher']}",
+            f"budget {live.calls}/{self._budget}  student {counts['student']}  teacher {counts['teacher']}",
             soft_wrap=True,
         )
 
     def panel(self) -> Panel:
         live, counts, done, (overall, lately) = self._live, self._counts, len(self._seen), self._accuracy()
-        budget = live.task.budget.calls or 0
+        budget = self._budget
         bars = Table.grid(padding=(0, 2))
         for name, part, whole, colour, words in [
             ("events", done, len(live.rows), "blue", f"{done:,} of {len(live.rows):,}"),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Array
+from driftcache.common.arrays import Array
 
 WIDTH = 2.2
 """Deviations each way for a 95% interval: more than 1.96, since a few weighted audits make a skewed sum."""

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from pipeline.arrays import Array
-from pipeline.records import Alarm
-from pipeline.students.encoders.ngrams import GRAMS_A_WORD, hashed_ngrams
+from driftcache.common.arrays import Array
+from driftcache.common.records import Alarm
+from driftcache.features.ngrams import GRAMS_A_WORD, hashed_ngrams
 
 BLOCK = 75
 REFERENCE_BLOCKS = (4, 16)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.drift.mix import SURGES, MixTracker
-from pipeline.records import Alarm
+from driftcache.common.records import Alarm
+from driftcache.learning.mix import SURGES, MixTracker
 
 SURE = 0.97
 DISTANCE = 0.3

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipeline.arrays import Array, normalise
-from pipeline.bounded import Recent
-from pipeline.drift.freshness import freshness
-from pipeline.records import Alarm
+from driftcache.common.arrays import Array, normalise
+from driftcache.common.bounded import Recent
+from driftcache.common.records import Alarm
+from driftcache.learning.freshness import freshness
 
 LIMIT = 10.0
 MOVED = 0.95

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pipeline.drift.inputs import InputDetector
-from pipeline.drift.label_mix import LabelMixDetector
-from pipeline.drift.mix import MixTracker
-from pipeline.records import Alarm
+from driftcache.common.records import Alarm
+from driftcache.drift.inputs import InputDetector
+from driftcache.drift.label_mix import LabelMixDetector
+from driftcache.learning.mix import MixTracker
 
 SAMPLED = 16
 """Texts from each stride. Under heavy load strides are longer, so this keeps the cost down."""

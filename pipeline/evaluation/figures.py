@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipeline.evaluation.scoring import Summary
-from pipeline.evaluation.sweep import curve
+from driftcache.evaluation.scoring import Summary
+from driftcache.evaluation.sweep import curve
 
 Methods = dict[str, list[Summary]]
 """Runs on one shift, by the method's name."""

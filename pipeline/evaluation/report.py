@@ -5,10 +5,10 @@ from pathlib import Path
 
 import jinja2
 
-from pipeline.evaluation import figures
-from pipeline.evaluation.scoring import Summary
-from pipeline.evaluation.sweep import grouped
-from pipeline.evaluation.tables import run_rows, sweep_rows
+from driftcache.evaluation import figures
+from driftcache.evaluation.scoring import Summary
+from driftcache.evaluation.sweep import grouped
+from driftcache.evaluation.tables import run_rows, sweep_rows
 
 
 def report(title: str, runs: Sequence[Summary]) -> str:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from pipeline.records import Alarm, Prediction
-from pipeline.task import Task
-from producers.datasets import Row
+from driftcache.common.records import Alarm, Prediction
+from driftcache.producers.datasets import Row
+from driftcache.task.file import Task
+
+TURN = 16
+"""A simulation sends this many events at a time."""
 
 
 @dataclass
@@ -22,3 +25,7 @@ class Run:
     """After each stride, the engine's own estimate of recent agreement, between the ends of its interval."""
     starved: int | None = None
     """Events for which the budget did not allow what the agreement promise needed, where that is known."""
+
+    @property
+    def budget(self) -> int:
+        return self.task.budget.most_calls(len(self.rows))

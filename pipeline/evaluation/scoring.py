@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.arrays import Array
-from pipeline.engine import RECENT_EVENTS, STRIDE
-from pipeline.evaluation.run import Run
-from pipeline.labels import top_answer
-from pipeline.records import INVALID, REFUSED
+from driftcache.common.arrays import Array
+from driftcache.common.records import INVALID, REFUSED
+from driftcache.consumers.engine import RECENT_EVENTS
+from driftcache.evaluation.run import TURN, Run
+from driftcache.task.labels import top_answer
 
 Summary = dict[str, Any]
 UNKNOWN, NO_LABEL = -1, -2
@@ -65,7 +65,7 @@ def estimate_coverage(run: Run, answers: Array, teacher: Array) -> float | None:
     agreed, events, covered = 0.0, 0.0, []
     all_hits = (answers == teacher) | (teacher == UNKNOWN)
     for stride, (low, _, high) in enumerate(run.estimates):
-        hits = all_hits[stride * STRIDE : (stride + 1) * STRIDE]
+        hits = all_hits[stride * TURN : (stride + 1) * TURN]
         fade = np.exp(-len(hits) / RECENT_EVENTS)
         agreed, events = fade * agreed + hits.sum(), fade * events + len(hits)
         covered.append(low - 1e-9 <= agreed / events <= high + 1e-9)
@@ -103,12 +103,12 @@ def summarise(run: Run) -> Summary:
     by_student, names = tiers != "teacher", list(run.task.labels)
     confidences = np.array([prediction.confidence for prediction in run.predictions])
     recall, macro_f1 = recall_and_f1(answers, gold, names)
-    repeated = repeat_last_label(teacher, run.task.budget.calls or 0, run.task.seed)
+    repeated = repeat_last_label(teacher, run.budget, run.task.seed)
     return {
         "events": len(run.rows),
         "teacher_calls": run.teacher_calls,
         **_unanswered(run, teacher),
-        "budget": run.task.budget.calls,
+        "budget": run.budget,
         "accuracy": share_equal(answers, gold),
         "agreement": share_equal(answers, teacher),
         "macro_f1": macro_f1,

@@ -1,67 +1,110 @@
-"""The engine over a data set, with no broker."""
+"""The live roles over a data set, on a virtual clock."""
 
+import logging
+import math
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, cast
 
 from threadpoolctl import threadpool_limits
 
-from pipeline.decisions import Batch
-from pipeline.engine import STRIDE, Engine
-from pipeline.evaluation.run import Run
-from pipeline.policies.budget import Allowance, Bucket
-from pipeline.records import MAX_TEACHER_CHARACTERS, Alarm, Outcome, Prediction
-from pipeline.students import make_student
-from pipeline.task import Task
-from pipeline.teachers.recorded import RecordedTeacher
-from pipeline.training import Training
-from producers.datasets import Row, load_examples
+from driftcache.common.records import Alarm, Prediction
+from driftcache.consumers.agent import Agent
+from driftcache.consumers.metrics import Metrics
+from driftcache.consumers.teacher import TeacherRole
+from driftcache.consumers.trainer import Trainer
+from driftcache.drift.agreement import interval
+from driftcache.evaluation.run import TURN, Run
+from driftcache.producers.datasets import Row
+from driftcache.runtime.codec import decoded, encode
+from driftcache.runtime.local.virtual import VirtualCluster, VirtualWorkers
+from driftcache.runtime.ports import Message
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import Task
+from driftcache.task.teacher import TeacherSettings
+from driftcache.teachers.recorded import RecordedTeacher
+
+
+class Timing(NamedTuple):
+    delay: int = 0
+    """Each request reaches the teacher so many events late."""
+    latency: float = 0
+    """Seconds that a call takes."""
+    rate: float = 50
+    """Events a second."""
+
+
+AT_ONCE = Timing()
+
+
+@contextmanager
+def _quiet_roles() -> Iterator[None]:
+    """What the roles would log, such as alarms and invalid answers, is in the summary."""
+    loggers = [logging.getLogger(name) for name in ("driftcache.consumers", "driftcache.teachers")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def for_replay(task: Task, events: int) -> Task:
+    """A replay brings its own events and recorded answers, and counts as one period for the task's caps."""
+    limits = task.teacher.model_dump(include={"concurrency", "calls_per_minute", "timeout", "deadline"})
+    return task.but(budget=task.budget.over(events), teacher=TeacherSettings(kind="recorded", **limits), input={})
 
 
 def simulate(
-    task: Task, rows: list[Row], store_features: bool = False, delay: int = 0, advance: Callable[[int], object] = int
+    task: Task,
+    rows: list[Row],
+    store_features: bool = False,
+    timing: Timing = AT_ONCE,
+    advance: Callable[[int], object] = int,
 ) -> Run:
-    """The engine gets ids and texts only. A batch's labels reach it `delay` events after the batch ends."""
-    task = task.but(budget=task.budget.over(len(rows)))
+    """The roles get ids and texts only, `TURN` events at a time."""
+    task = for_replay(task, len(rows))
     if store_features:
         task = task.but(student=task.student.but(store_features=True))
-    student, teacher = make_student(task), RecordedTeacher(task, rows)
-    engine, training = Engine(task, student), Training(task, student)
-    training.start_from(load_examples(task))
-    engine.model_version, engine.model_lessons = int(training.lessons > 0), training.lessons
-    answers: dict[str, Prediction] = {}
-    alarms: list[Alarm] = []
-    on_the_way: deque[tuple[int, list[Outcome]]] = deque()
-    estimates = []
-    calls, earned, started = 0, 0.0, time.perf_counter()
-    with threadpool_limits(1, "blas"):
-        for start in range(0, len(rows), STRIDE):
-            batch = rows[start : start + STRIDE]
-            texts, seen = [r.text[:MAX_TEACHER_CHARACTERS] for r in batch], start + len(batch)
-            events = Batch([r.id for r in batch], texts, [(0, offset) for offset in range(start, seen)])
-            left = (task.budget.calls or 0) - calls
-            allowed = Allowance(earned - calls, len(rows) - start, [Bucket("calls", left, left)])
-            decisions = engine.decide(events, engine.guess(texts), allowed)
-            earned += engine.pacer.earned
-            outcomes = [teacher.ask(request) for request in decisions.requests.values()]
-            answers |= {p.id: p for p in [*decisions.predictions, *(o.prediction() for o in outcomes)]}
-            alarms += decisions.alarms
-            calls += sum(outcome.calls for outcome in outcomes)
-            on_the_way.append((seen + delay, outcomes))
-            while on_the_way and on_the_way[0][0] <= seen:
-                arrived = on_the_way.popleft()[1]
-                engine.observe(arrived)
-                for outcome in arrived:
-                    engine.repeats.note(outcome)
-                for alarm in training.learn(arrived):
-                    engine.notice(alarm)
-                    engine.repeats.forget_the_teachers()
-                    alarms.append(alarm)
-            if seen < len(rows) and student.refresh(seen):
-                engine.model_version, engine.model_lessons = engine.model_version + 1, training.lessons
-                training.detector.published(engine.model_version)
-            estimates.append(engine.recent.interval())
-            advance(len(batch))
-    run = Run(task, rows, [answers[row.id] for row in rows], calls, alarms, time.perf_counter() - started)
-    run.estimates, run.starved = estimates, engine.promise.starved if engine.promise else 0
-    return run
+    if not timing.latency:
+        task = task.but(teacher=task.teacher.but(deadline=1e9, calls_per_minute=1e9))
+    cluster, topics = VirtualCluster(task), Topics.of(task)
+    cluster.log.delays[topics.teacher_requests] = timing.delay / timing.rate
+    ports = cluster.ports(lambda _: timing.latency)
+    workers = cast(VirtualWorkers, ports.workers)
+    teacher = TeacherRole(task, ports, Metrics(task, "teacher"), RecordedTeacher(task, rows))
+    trainer = Trainer(task, ports, Metrics(task, "trainer"), eager=True)
+    trainer.step()
+    agent = Agent(task, ports, Metrics(task, "agent"))
+    output = cluster.stream.read(topics.predictions)
+    predictions: list[Prediction] = []
+    estimates, sent, started = [], 0, time.perf_counter()
+    with threadpool_limits(1, "blas"), _quiet_roles():
+        while len(predictions) < len(rows) or workers.next_due < math.inf:
+            turn, next_turn = rows[sent : sent + TURN], cluster.now + TURN / timing.rate
+            cluster.stream.append([Message(topics.events, encode({"id": r.id, "text": r.text})) for r in turn])
+            sent += len(turn)
+            agent.step()
+            if turn:
+                events, disagreements, variance = agent.engine.report().estimate
+                estimates.append(interval(events, disagreements, math.sqrt(variance)))
+            while teacher.step() or workers.next_due < next_turn:
+                cluster.now = max(cluster.now, workers.next_due if workers.next_due < next_turn else 0)
+            while sent < len(rows) and trainer.step():
+                pass
+            cluster.now = next_turn
+            predictions += decoded(output.catch_up(), Prediction)
+            advance(len(turn))
+    return Run(
+        task,
+        rows,
+        sorted(predictions, key=lambda prediction: prediction.place),
+        teacher_calls=teacher.calls,
+        alarms=decoded(cluster.stream.read(topics.drift).catch_up(), Alarm),
+        seconds=time.perf_counter() - started,
+        estimates=estimates,
+        starved=agent.engine.report().starved,
+    )

@@ -9,9 +9,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import fmean
 
-from pipeline.cache import best_effort
-from pipeline.evaluation.scoring import Summary, area_under_curve
-from pipeline.evaluation.trials import Trial
+from driftcache.evaluation.scoring import Summary, area_under_curve
+from driftcache.evaluation.trials import Trial
+from driftcache.features.cache import best_effort
 
 AVERAGED = (
     "accuracy",

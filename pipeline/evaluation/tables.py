@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 
-from pipeline.evaluation.scoring import Summary
-from pipeline.evaluation.sweep import curves
+from driftcache.common.text import percent
+from driftcache.evaluation.scoring import Summary
+from driftcache.evaluation.sweep import curves
 
 Rows = list[list[str]]
-
-
-def percent(share: float | None) -> str:
-    return "n/a" if share is None else f"{share:.1%}"
 
 
 def _unanswered(summary: Summary) -> dict[str, str]:

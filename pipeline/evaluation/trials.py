@@ -5,14 +5,14 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pipeline.evaluation.run import Run
-from pipeline.evaluation.scoring import Summary, summarise
-from pipeline.evaluation.simulation import simulate
-from pipeline.labels import Labels
-from pipeline.task import Task
-from producers.datasets import Columns, Dataset, load_dataset
-from producers.shifts import shifted
-from producers.shifts.base import Stream
+from driftcache.evaluation.run import Run
+from driftcache.evaluation.scoring import Summary, summarise
+from driftcache.evaluation.simulation import AT_ONCE, Timing, simulate
+from driftcache.producers.datasets import Columns, Dataset, load_dataset
+from driftcache.producers.shifts import shifted
+from driftcache.producers.shifts.base import Stream
+from driftcache.task.file import Task
+from driftcache.task.labels import Labels
 
 
 @functools.lru_cache(maxsize=8)
@@ -55,7 +55,7 @@ class Trial:
     source: Source
     task: Task
     shift: str | None = None
-    delay: int = 0
+    timing: Timing = AT_ONCE
     limit: int | None = None
     """Stream only so many events."""
 
@@ -68,12 +68,12 @@ class Trial:
         """Equal for trials that must give equal results."""
         task = self.task
         settings = task.but(student=task.student_settings, policy=task.policy_settings, drift=task.drift_settings)
-        parts = (_digest(self.source), settings.model_dump(exclude={"preset"}), self.shift, self.delay, self.limit)
+        parts = (_digest(self.source), settings.model_dump(exclude={"preset"}), self.shift, self.timing, self.limit)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def run(self, store_features: bool, advance: Callable[[int], object] = int) -> Run:
         stream = self.stream()
-        run = simulate(self.task, stream.rows, store_features, self.delay, advance)
+        run = simulate(self.task, stream.rows, store_features, self.timing, advance)
         run.changes = stream.changes
         return run
 

@@ -1,16 +1,16 @@
 """Teachers: the costly classifiers that the student learns from."""
 
-from pipeline.registry import Registry
-from pipeline.task import Task
-from pipeline.teachers.base import Teacher
+from driftcache.common.registry import Registry
+from driftcache.task.file import Task
+from driftcache.teachers.base import Teacher
 
 TEACHERS = Registry(
     "teacher",
     {
-        "openai": "pipeline.teachers.endpoint:EndpointTeacher",
-        "transformers": "pipeline.teachers.local:LocalTeacher",
-        "python": "pipeline.teachers.function:FunctionTeacher",
-        "recorded": "pipeline.teachers.recorded:RecordedTeacher",
+        "openai": "driftcache.teachers.endpoint:EndpointTeacher",
+        "transformers": "driftcache.teachers.local:LocalTeacher",
+        "python": "driftcache.teachers.function:FunctionTeacher",
+        "recorded": "driftcache.teachers.recorded:RecordedTeacher",
     },
 )
 

@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pipeline.errors import UserError
-from pipeline.labels import Answer
-from pipeline.records import FAILED, INVALID, SELECTED, SHADOW, Outcome, Request
-from pipeline.repeats import fingerprint
-from pipeline.task import Task
+from driftcache.common.errors import UserError
+from driftcache.common.records import FAILED, INVALID, QUESTION, SELECTED, SHADOW, Outcome, Request
+from driftcache.task.file import Task
+from driftcache.task.labels import Answer
+from driftcache.teachers.repeats import fingerprint
 
 
 @dataclass
@@ -85,7 +85,8 @@ class Teacher(ABC):
         return attempt
 
     def outcome(self, request: Request, last: Attempt, calls: int = 1, cost: float = 0) -> Outcome:
-        return Outcome(request, last.reason, last.probabilities, calls, self._fingerprint, cost)
+        answers = {QUESTION: last.probabilities} if last.probabilities else {}
+        return Outcome.of(request, last.reason, answers, calls=calls, teacher=self._fingerprint, cost=cost)
 
     def ask(self, request: Request) -> Outcome:
         return self.outcome(request, self.attempt(request))

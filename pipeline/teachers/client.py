@@ -10,9 +10,9 @@ from typing import Any
 
 import openai
 
-from pipeline.errors import UserError
-from pipeline.settings.table import secret
-from pipeline.settings.teacher import TeacherSettings
+from driftcache.common.errors import UserError
+from driftcache.task.table import secret
+from driftcache.task.teacher import TeacherSettings
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from pipeline.task import Task
+from driftcache.task.file import Task
 
 THINKING_TOKENS = 2048
 WRAPPING_TOKENS = 32

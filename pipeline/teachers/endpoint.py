@@ -8,17 +8,17 @@ from typing import Any
 
 import openai
 
-from pipeline.bounded import Recent
-from pipeline.records import REFUSED
-from pipeline.task import Task
-from pipeline.teachers.base import Attempt, Teacher
-from pipeline.teachers.client import Client, Response
-from pipeline.teachers.dialect import Dialect, Shape
-from pipeline.teachers.failures import diagnose, error_message, retry_after
-from pipeline.teachers.prices import Prices
-from pipeline.teachers.redaction import redacted
-from pipeline.teachers.replies import final_text
-from pipeline.teachers.soft_labels import soft_answer
+from driftcache.common.bounded import Recent
+from driftcache.common.records import REFUSED
+from driftcache.task.file import Task
+from driftcache.teachers.base import Attempt, Teacher
+from driftcache.teachers.client import Client, Response
+from driftcache.teachers.dialect import Dialect, Shape
+from driftcache.teachers.failures import diagnose, error_message, retry_after
+from driftcache.teachers.prices import Prices
+from driftcache.teachers.redaction import redacted
+from driftcache.teachers.replies import final_text
+from driftcache.teachers.soft_labels import soft_answer
 
 TEMPLATE_TOKENS = 100
 """What a server's chat template may add to the prompt."""

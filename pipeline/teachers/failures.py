@@ -7,8 +7,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from pipeline.records import REFUSED, UNAVAILABLE
-from pipeline.teachers.base import Attempt
+from driftcache.common.records import REFUSED, UNAVAILABLE
+from driftcache.teachers.base import Attempt
 
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_hard_limit|api usage limits|spend_limit")
 _BAD_KEY = re.compile(r"api key not valid|api_key_invalid|valid api key|api key expired|incorrect api key")

@@ -7,10 +7,10 @@ from decimal import Decimal
 from numbers import Real
 from pkgutil import resolve_name
 
-from pipeline.errors import UserError
-from pipeline.records import REFUSED, UNAVAILABLE
-from pipeline.task import Task
-from pipeline.teachers.base import Attempt, Teacher
+from driftcache.common.errors import UserError
+from driftcache.common.records import REFUSED, UNAVAILABLE
+from driftcache.task.file import Task
+from driftcache.teachers.base import Attempt, Teacher
 
 
 class FunctionTeacher(Teacher):

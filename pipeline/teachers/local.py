@@ -2,10 +2,10 @@
 
 import threading
 
-from pipeline import networks
-from pipeline.prompting import Prompted
-from pipeline.task import Task
-from pipeline.teachers.base import Attempt, Teacher
+from driftcache.features import networks
+from driftcache.features.prompting import Prompted
+from driftcache.task.file import Task
+from driftcache.teachers.base import Attempt, Teacher
 
 
 class LocalTeacher(Teacher):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.settings.teacher import TeacherSettings
+from driftcache.task.teacher import TeacherSettings
 
 CACHE_WRITE_FACTOR = 1.25
 """What OpenAI and Anthropic charge to write a prompt token to their cache, in input prices."""

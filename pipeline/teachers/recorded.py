@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pipeline.records import MAX_TEACHER_CHARACTERS
-from pipeline.task import Task
-from pipeline.teachers.base import Attempt, Teacher
-from producers.datasets import Columns, Row, load_dataset
+from driftcache.common.records import MAX_TEACHER_CHARACTERS
+from driftcache.producers.datasets import Columns, Row, load_dataset
+from driftcache.task.file import Task
+from driftcache.teachers.base import Attempt, Teacher
 
 
 class RecordedTeacher(Teacher):

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from pipeline.labels import Labels
+from driftcache.task.labels import Labels
 
 _END_OF_THINKING = re.compile(r"</(?:think|thinking|thought|reasoning)>")
 _FENCE = re.compile(r"```(?:\w*\n|json)?(.*)```", re.DOTALL)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.labels import Answer, Labels, folded
-from pipeline.teachers.replies import locate_label
+from driftcache.task.labels import Answer, Labels, folded
+from driftcache.teachers.replies import locate_label
 
 Token = Mapping[str, Any]
 """An entry of a reply's `logprobs.content`, or of that entry's `top_logprobs`."""

@@ -1,4 +1,4 @@
-"""Rebuilds tickets.jsonl: `python -m producers.sample.compose`.
+"""Rebuilds tickets.jsonl: `python -m driftcache.producers.sample.compose`.
 
 The tickets are synthetic. A ticket's gold label is the list in phrases.toml that it was drawn from, and
 those lists are model-written. The teacher column is what `TEACHER_MODEL` really answered.
@@ -13,12 +13,12 @@ from pathlib import Path
 import msgspec
 from rich.progress import track
 
-from pipeline.settings.teacher import TeacherSettings
-from pipeline.task import load_task
-from pipeline.teachers import make_teacher
-from producers.datasets import Row
-from producers.sample import SAMPLE_DATA, SAMPLE_TASK
-from producers.typos import with_typos
+from driftcache.producers.datasets import Row
+from driftcache.producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from driftcache.producers.typos import with_typos
+from driftcache.task.file import load_task
+from driftcache.task.teacher import TeacherSettings
+from driftcache.teachers import make_teacher
 
 TEACHER_MODEL = "google/flan-t5-large"
 EVENTS = 3200

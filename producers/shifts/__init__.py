@@ -3,31 +3,31 @@
 import random
 from collections.abc import Mapping
 
-from pipeline.labels import Labels
-from pipeline.registry import Registry
-from producers.datasets import Row
-from producers.shifts.base import Setting, Stream
+from driftcache.common.registry import Registry
+from driftcache.producers.datasets import Row
+from driftcache.producers.shifts.base import Setting, Stream
+from driftcache.task.labels import Labels
 
 SHIFTS = Registry(
     "shift",
     {
-        "none": "producers.shifts.base:shuffled",
-        "label": "producers.shifts.label:sudden",
-        "label-hard-first": "producers.shifts.label:hard_first",
-        "label-easy-first": "producers.shifts.label:easy_first",
-        "gradual": "producers.shifts.label:gradual",
-        "incremental": "producers.shifts.label:incremental",
-        "recurring": "producers.shifts.label:recurring",
-        "burst": "producers.shifts.label:burst",
-        "length-ascending": "producers.shifts.inputs:short_first",
-        "length-descending": "producers.shifts.inputs:long_first",
-        "typos-first": "producers.shifts.inputs:typos_first",
-        "typos-last": "producers.shifts.inputs:typos_last",
-        "typos-mixed": "producers.shifts.inputs:typos_mixed",
-        "typos-all": "producers.shifts.inputs:typos_all",
-        "held-back": "producers.shifts.inputs:held_back",
-        "concept": "producers.shifts.concept:merge",
-        "concept-swap": "producers.shifts.concept:swap",
+        "none": "driftcache.producers.shifts.base:shuffled",
+        "label": "driftcache.producers.shifts.label:sudden",
+        "label-hard-first": "driftcache.producers.shifts.label:hard_first",
+        "label-easy-first": "driftcache.producers.shifts.label:easy_first",
+        "gradual": "driftcache.producers.shifts.label:gradual",
+        "incremental": "driftcache.producers.shifts.label:incremental",
+        "recurring": "driftcache.producers.shifts.label:recurring",
+        "burst": "driftcache.producers.shifts.label:burst",
+        "length-ascending": "driftcache.producers.shifts.inputs:short_first",
+        "length-descending": "driftcache.producers.shifts.inputs:long_first",
+        "typos-first": "driftcache.producers.shifts.inputs:typos_first",
+        "typos-last": "driftcache.producers.shifts.inputs:typos_last",
+        "typos-mixed": "driftcache.producers.shifts.inputs:typos_mixed",
+        "typos-all": "driftcache.producers.shifts.inputs:typos_all",
+        "held-back": "driftcache.producers.shifts.inputs:held_back",
+        "concept": "driftcache.producers.shifts.concept:merge",
+        "concept-swap": "driftcache.producers.shifts.concept:swap",
     },
 )
 

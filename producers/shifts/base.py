@@ -5,10 +5,9 @@ import random
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from pipeline.errors import UserError
-from pipeline.labels import Labels, top_answer
-from pipeline.settings.table import suggestion
-from producers.datasets import Row
+from driftcache.common.errors import UserError, suggestion
+from driftcache.producers.datasets import Row
+from driftcache.task.labels import Labels, top_answer
 
 
 @dataclass

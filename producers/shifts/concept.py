@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pipeline.labels import Answer
-from producers.datasets import Row
-from producers.shifts.base import Setting, Stream
+from driftcache.producers.datasets import Row
+from driftcache.producers.shifts.base import Setting, Stream
+from driftcache.task.labels import Answer
 
 
 def _renamed(answer: Answer, names: dict[str, str], setting: Setting) -> Answer:

@@ -4,10 +4,10 @@ import random
 
 from msgspec.structs import replace
 
-from pipeline.errors import UserError
-from producers.datasets import Row
-from producers.shifts.base import Setting, Stream
-from producers.typos import with_typos
+from driftcache.common.errors import UserError
+from driftcache.producers.datasets import Row
+from driftcache.producers.shifts.base import Setting, Stream
+from driftcache.producers.typos import with_typos
 
 
 def short_first(rows: list[Row], setting: Setting) -> Stream:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from pipeline.errors import UserError
-from producers.datasets import Row
-from producers.shifts.base import Setting, Stream
+from driftcache.common.errors import UserError
+from driftcache.producers.datasets import Row
+from driftcache.producers.shifts.base import Setting, Stream
 
 ROUNDS = 3
 BURST_SHARE, BURST_USES = 0.8, 0.7

@@ -1,5 +1,5 @@
 from benchmarks.cluster import Cluster
-from producers.sample import SAMPLE_DATA
+from driftcache.producers.sample import SAMPLE_DATA
 from tests.support.parts import ticket_task
 
 

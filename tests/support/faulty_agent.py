@@ -1,7 +1,7 @@
 """The command line, with a student that raises on its first real batch, and always on the word POISON."""
 
-from pipeline.cli.main import main
-from pipeline.students.cascade import Cascade
+from driftcache.cli.main import main
+from driftcache.learning.cascade import Cascade
 
 real, raised = Cascade.guess, []
 

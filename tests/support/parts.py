@@ -4,14 +4,14 @@ import time
 import numpy as np
 import pytest
 
-from pipeline.decisions import Batch
-from pipeline.labels import Labels
-from pipeline.policies.budget import Allowance
-from pipeline.presets import MINILM, NGRAMS
-from pipeline.records import Prediction, Request
-from pipeline.students.base import Lessons
-from pipeline.task import Task, load_task
-from producers.sample import SAMPLE_TASK
+from driftcache.common.records import Prediction, Request
+from driftcache.consumers.decisions import Batch
+from driftcache.learning.base import Lessons
+from driftcache.producers.sample import SAMPLE_TASK
+from driftcache.selection.budget import Allowance
+from driftcache.task.file import Task, load_task
+from driftcache.task.labels import Labels
+from driftcache.task.presets import MINILM, NGRAMS
 
 
 def missing(why):
@@ -32,7 +32,7 @@ def until(condition, seconds=60):
 
 def decide(engine, rows, allowance=None):
     batch = Batch([row.id for row in rows], [row.text for row in rows], [(0, i) for i in range(len(rows))])
-    return engine.decide(batch, engine.guess(batch.texts), allowance or Allowance())
+    return engine.decide(batch, engine.score(batch.texts), allowance or Allowance())
 
 
 def lessons_of(rows):
@@ -58,4 +58,4 @@ SMALL_STUDENTS = {
 
 
 def request(text, event_id="1", asked_at=0):
-    return Request(text, Prediction(event_id, "sales", 0.4, "student", "not_selected", 3), {}, {}, 1, asked_at=asked_at)
+    return Request(text, Prediction(event_id, "sales", 0.4, "student", "not_selected", 3), asked_at=asked_at)

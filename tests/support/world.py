@@ -5,20 +5,20 @@ import random
 from collections import Counter
 from dataclasses import replace
 
-from consumers.roles import ROLES
-from consumers.teacher import TeacherRole
-from pipeline.cli.standing import standing
-from pipeline.records import REFUSED
-from pipeline.streaming.identity import claim_name
-from pipeline.streaming.kafka.clients import SESSION_SECONDS
-from pipeline.streaming.local.stream import LocalMember
-from pipeline.streaming.local.virtual import VirtualCluster
-from pipeline.streaming.metrics import Metrics
-from pipeline.streaming.ports import Message
-from pipeline.streaming.topics import Topics
-from pipeline.teachers.base import Attempt, Teacher
-from producers.datasets import load_dataset
-from producers.sample import SAMPLE_DATA
+from driftcache.common.records import REFUSED
+from driftcache.consumers.metrics import Metrics
+from driftcache.consumers.roles import ROLES
+from driftcache.consumers.standing import standing
+from driftcache.consumers.teacher import TeacherRole
+from driftcache.producers.datasets import load_dataset
+from driftcache.producers.sample import SAMPLE_DATA
+from driftcache.runtime.identity import claim_name
+from driftcache.runtime.kafka.clients import SESSION_SECONDS
+from driftcache.runtime.local.stream import LocalMember
+from driftcache.runtime.local.virtual import VirtualCluster
+from driftcache.runtime.ports import Message
+from driftcache.runtime.topics import Topics
+from driftcache.teachers.base import Attempt, Teacher
 from tests.support.parts import ticket_task
 
 TICKETS = load_dataset(SAMPLE_DATA).rows[:1100]

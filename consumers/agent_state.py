@@ -1,0 +1,54 @@
+"""What an agent has worked out for itself, such as the label mix and its estimates. It outlives the process."""
+
+from collections.abc import Iterable
+
+from driftcache.consumers.engine import Engine
+from driftcache.consumers.fitting import signature
+from driftcache.runtime.ports import Ports
+from driftcache.runtime.snapshots import Manifest, Snapshot
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import Task
+
+SAVE_SECONDS, SAVE_BYTES_PER_SECOND = 20, 10_000
+"""A large state is saved less often."""
+
+
+def _owner(task: Task) -> str:
+    return f"{signature(task)}; {task.policy_settings.name} {task.policy_settings.rule}"
+
+
+def find_state(task: Task, ports: Ports, slots: Iterable[str] | None = None) -> Snapshot | None:
+    """The latest in these slots, or in any, unless the student, the policy or the labels have changed since."""
+    wanted = None if slots is None else set(slots)
+    found = ports.store.find(Topics.of(task).agent_state, lambda slot, _: wanted is None or slot in wanted)
+    fits = found and (found.manifest.student, found.manifest.labels) == (_owner(task), list(task.labels))
+    return found if fits else None
+
+
+class AgentState:
+    """Each agent saves under its lowest partition, and whoever next starts on that partition goes on from there."""
+
+    def __init__(self, task: Task, ports: Ports, engine: Engine) -> None:
+        self._task = task
+        self._ports = ports
+        self._engine = engine
+        self._slot = ""
+        self._unsaved = False
+        self._save_at = ports.clock() + SAVE_SECONDS
+
+    def assigned(self, partitions: Iterable[int]) -> None:
+        slots = [str(partition) for partition in sorted(partitions)]
+        if slots and not self._slot and (found := find_state(self._task, self._ports, slots)):
+            self._engine.restore(found.tensors)
+        self._slot = slots[0] if slots else self._slot
+
+    def changed(self) -> None:
+        self._unsaved = True
+
+    def save(self, only_if_due: bool = False) -> None:
+        now = self._ports.clock()
+        if self._unsaved and self._slot and not (only_if_due and now < self._save_at):
+            manifest = Manifest(0, _owner(self._task), list(self._task.labels), 0, 0, now)
+            snapshot = Snapshot(manifest, self._engine.state())
+            size = self._ports.store.save(Topics.of(self._task).agent_state, self._slot, snapshot)
+            self._unsaved, self._save_at = False, now + max(SAVE_SECONDS, size / SAVE_BYTES_PER_SECOND)

@@ -1,0 +1,74 @@
+"""What the topics remember of the teacher's answers and of people's corrections."""
+
+from collections.abc import Iterable
+from contextlib import closing
+
+from driftcache.common.records import Alarm, Outcome, TeacherChange
+from driftcache.runtime.codec import decoded
+from driftcache.runtime.format1 import outcomes_in
+from driftcache.runtime.labels import CHANGE_KEY, examples_in, key_of
+from driftcache.runtime.ports import Message, Stream
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import Task
+from driftcache.teachers.repeats import Repeats
+
+RECALLED = 20_000
+
+
+def recent_outcomes(task: Task, stream: Stream) -> list[Outcome]:
+    with closing(stream.read(Topics.of(task).teacher_labels, back=RECALLED)) as reader:
+        return [outcome for m in reader.catch_up() if key_of(m) != CHANGE_KEY for outcome in outcomes_in(m)]
+
+
+def recent_alarms(task: Task, stream: Stream, count: int) -> list[tuple[float, Alarm]]:
+    """Each with its time. Transaction markers take offsets too, so it looks further back than `count`."""
+    with closing(stream.read(Topics.of(task).drift, back=4 * count)) as reader:
+        return [(m.timestamp, alarm) for m in reader.catch_up() for alarm in decoded([m], Alarm)][-count:]
+
+
+class Answers:
+    """Keeps `repeats` up to date with the teacher's latest answers."""
+
+    def __init__(self, task: Task, stream: Stream, repeats: Repeats, shadow_too: bool = True) -> None:
+        self._repeats = repeats
+        self._shadow_too = shadow_too
+        self._reader = stream.read(Topics.of(task).teacher_labels, back=RECALLED)
+
+    def catch_up(self) -> list[Outcome | TeacherChange]:
+        return self._take(self._reader.catch_up())
+
+    def poll(self) -> list[Outcome | TeacherChange]:
+        return self._take(self._reader.poll())
+
+    def _take(self, messages: Iterable[Message]) -> list[Outcome | TeacherChange]:
+        news: list[Outcome | TeacherChange] = []
+        for message in messages:
+            news += decoded([message], TeacherChange) if key_of(message) == CHANGE_KEY else outcomes_in(message)
+        for item in news:
+            if isinstance(item, TeacherChange):
+                self._repeats.forget_before(item.at)
+            elif self._shadow_too or not item.shadow:
+                self._repeats.note(item)
+        return news
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+class Corrections:
+    """Keeps `repeats` up to date with all corrections."""
+
+    def __init__(self, task: Task, stream: Stream, repeats: Repeats) -> None:
+        self._repeats = repeats
+        self._reader = stream.read(Topics.of(task).corrections)
+        self._take(self._reader.catch_up())
+
+    def poll(self) -> None:
+        self._take(self._reader.poll())
+
+    def _take(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self._repeats.correct(key_of(message), next((example.label for example in examples_in([message])), None))
+
+    def close(self) -> None:
+        self._reader.close()

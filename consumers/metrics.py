@@ -1,0 +1,194 @@
+"""The catalogue of metrics. No label ever holds an event's text or id."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.registry import Collector
+
+from driftcache.common.records import ALARM_KINDS, REASONS, Prediction
+from driftcache.task.file import Task
+
+if TYPE_CHECKING:
+    from driftcache.consumers.engine import Report
+
+SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+TENTHS = [tenth / 10 for tenth in range(1, 11)]
+CALL_RESULTS = ("label", "invalid", "refused", "failed", "late", "unavailable", "unreachable")
+M = TypeVar("M", Counter, Gauge, Histogram)
+
+disable_created_metrics()
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kind: str
+    roles: tuple[str, ...]
+    labels: tuple[str, ...]
+    meaning: str
+
+
+class Metrics(Collector):
+    """One role's metrics. Every series also carries the labels `task` and `role`."""
+
+    def __init__(self, task: Task, role: str) -> None:
+        self._common, self._registry = {"task": task.name, "role": role}, CollectorRegistry()
+        self.catalogue: list[Entry] = []
+        ProcessCollector(registry=self._registry)
+        self._define_answers()
+        self._define_learning()
+        self._define_spending()
+        self._define_operations()
+        self.agreement_target_ratio.set(task.agreement or 0)
+        self._starved: int | None = None
+        tiers = [tier.name for tier in task.student_settings.tiers]
+        _touch(self.predictions, [(source, reason) for source in REASONS for reason in REASONS[source]])
+        _touch(self.answers, product(task.labels))
+        _touch(self.tier_answers, product([*tiers, "teacher"]))
+        _touch(self.scored, product(task.labels, ["right", "wrong"]))
+        _touch(self.drift_alarms, product(ALARM_KINDS))
+        _touch(self.teacher_calls, product(CALL_RESULTS))
+        _touch(self.teacher_answers, product(task.labels, ["label", "none"]))
+        _touch(self.shadow_answers, product(["needed", "agreed", "disagreed"]))
+        _touch(self.latency_seconds, [("teacher" if role == "teacher" else "student",)])
+
+    def _define_answers(self) -> None:
+        add, both = self._add, "agent teacher"
+        self.predictions = add(Counter, "predictions_total", both, "Predictions sent.", "source reason")
+        self.answers = add(Counter, "answers_total", both, "Predictions by their label.", "label")
+        self.tier_answers = add(Counter, "tier_answers_total", both, "Predictions by the tier that gave them.", "tier")
+        self.confidence_ratio = add(Histogram, "confidence_ratio", "agent", "Confidence, of a sample of answers.")
+        self.scored = add(
+            Counter, "scored_total", "monitor", "Predictions judged by feedback, by true label.", "label result"
+        )
+        self.estimate_events = add(Gauge, "estimate_events", "agent", "Recent events in the agreement estimate.")
+        self.estimate_disagreements = add(
+            Gauge, "estimate_disagreements", "agent", "How many of those are estimated to differ from the teacher."
+        )
+        self.estimate_variance = add(Gauge, "estimate_variance", "agent", "The variance of that estimate.")
+        self.agreement_target_ratio = add(Gauge, "agreement_target_ratio", "agent", "The promised agreement, or 0.")
+        self.promise_starved_events = add(
+            Counter,
+            "promise_starved_events_total",
+            "agent",
+            "Events for which the budget was too small for the promise.",
+        )
+        self.shadow_answers = add(
+            Counter,
+            "shadow_answers_total",
+            "teacher",
+            "In shadow mode: calls needed, and how the others went.",
+            "result",
+        )
+
+    def _define_learning(self) -> None:
+        add, both = self._add, "agent trainer"
+        self.drift_alarms = add(Counter, "drift_alarms_total", both, "Drift alarms.", "kind")
+        self.drift_score = add(Gauge, "drift_score", both, "A detector's score. An alarm needs at least 1.", "kind")
+        self.policy_threshold = add(Gauge, "policy_threshold", "agent", "The value at which the policy asks.")
+        self.model_version = add(Gauge, "model_version", both, "The model served, or last published.")
+        self.lessons = add(Counter, "lessons_total", "trainer", "Labels learned.")
+        self.corrections = add(Counter, "corrections_total", "monitor", "Corrections passed to the trainer.")
+        self.training_seconds = add(Histogram, "training_seconds", "trainer", "Time taken by a model update.")
+        self.label_to_model_seconds = add(
+            Histogram, "label_to_model_seconds", "trainer", "From a teacher label to the model that has learned it."
+        )
+
+    def _define_spending(self) -> None:
+        add, role = self._add, "teacher"
+        self.teacher_calls = add(Counter, "teacher_calls_total", role, "Attempts to call the teacher.", "result")
+        self.teacher_cost = add(Counter, "teacher_cost_total", role, "Money spent, in the currency of the prices.")
+        self.teacher_call_seconds = add(Histogram, "teacher_call_seconds", role, "Time taken by a call.")
+        self.teacher_queue_requests = add(Gauge, "teacher_queue_requests", role, "Requests waiting or in flight.")
+        self.teacher_concurrency = add(Gauge, "teacher_concurrency", role, "How many calls may now be in flight.")
+        self.teacher_answers = add(
+            Counter,
+            "teacher_answers_total",
+            role,
+            "Replies, by the student's label and whether they gave a label or none.",
+            "label result",
+        )
+        self.asking_ratio = add(Gauge, "asking_ratio", "agent", "The share of recent events that went to the teacher.")
+        self.binding_limit = add(Gauge, "binding_limit", "agent", "1 for the limit that sets the pace.", "limit")
+        self.teacher_paused = add(Gauge, "teacher_paused", role, "1 while calls are held back after failures.")
+        self.budget_spent = add(
+            Gauge, "budget_spent", role, "The ledger's total. Every teacher shows the same: use max.", "period unit"
+        )
+        self.budget_limit = add(Gauge, "budget_limit", role, "The cap, in calls or money.", "period unit")
+        self.budget_period_elapsed_ratio = add(
+            Gauge, "budget_period_elapsed_ratio", role, "How much of the period has passed.", "period"
+        )
+
+    def _define_operations(self) -> None:
+        add, role = self._add, "agent"
+        self.latency_seconds = add(
+            Histogram, "latency_seconds", "agent teacher", "From event to prediction; sampled under load.", "path"
+        )
+        self.role_ready = add(Gauge, "role_ready", "agent teacher trainer monitor", "1 once at work or standing by.")
+        self.lag_events = add(Gauge, "lag_events", role, "Events waiting on this agent's partitions.")
+        self.assigned_partitions = add(Gauge, "assigned_partitions", role, "Partitions that this agent reads.")
+        self.overload_ratio = add(Gauge, "overload_ratio", role, "From 0 to 1, how far costly tiers are avoided.")
+        self.dead_letters = add(Counter, "dead_letters_total", role, "Unreadable events.")
+        self.tombstones = add(Counter, "tombstones_total", role, "Tombstones and deletions, which are skipped.")
+        self.skipped_events = add(Counter, "skipped_events_total", role, "Events that retention removed unread.")
+        self.student_errors = add(Counter, "student_errors_total", role, "Events on which the student raised.")
+        self.duplicates = add(
+            Counter,
+            "duplicates_total",
+            "monitor",
+            "Predictions for an id that had one. Every monitor sees all: use max.",
+        )
+        self.unusable_feedback = add(Counter, "unusable_feedback_total", "monitor", "Feedback that could not be used.")
+
+    def count_predictions(self, predictions: Sequence[Prediction]) -> None:
+        kinds = collections.Counter(map(attrgetter("source", "reason", "label", "tier"), predictions))
+        for (source, reason, label, tier), count in kinds.items():
+            self.predictions.labels(source, reason).inc(count)
+            self.answers.labels(label).inc(count)
+            self.tier_answers.labels(tier).inc(count)
+
+    def show(self, report: "Report") -> None:
+        self.model_version.set(report.model_version)
+        self.policy_threshold.set(report.threshold)
+        for kind, score in report.drift_scores.items():
+            self.drift_score.labels(kind).set(score)
+        gauges = (self.estimate_events, self.estimate_disagreements, self.estimate_variance)
+        for gauge, value in zip(gauges, report.estimate, strict=True):
+            gauge.set(value)
+        self.promise_starved_events.inc(
+            max(report.starved - (report.starved if self._starved is None else self._starved), 0)
+        )
+        self._starved = report.starved
+
+    def _add(self, kind: type[M], name: str, roles: str, meaning: str, labels: str = "") -> M:
+        entry = Entry(f"driftcache_{name}", kind.__name__.lower(), tuple(roles.split()), tuple(labels.split()), meaning)
+        self.catalogue.append(entry)
+        options: dict[str, Any] = (
+            {"buckets": SECONDS if name.endswith("seconds") else TENTHS} if kind is Histogram else {}
+        )
+        registry = self._registry if self._common["role"] in entry.roles else None
+        return kind(entry.name, meaning, entry.labels, registry=registry, **options)
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._registry.collect():
+            family.samples = [sample._replace(labels=sample.labels | self._common) for sample in family.samples]
+            yield family
+
+
+def _touch(metric: Counter | Histogram, series: Iterable[Sequence[str]]) -> None:
+    """A series must exist at zero, or Prometheus misses its first increase."""
+    for values in series:
+        metric.labels(*values)

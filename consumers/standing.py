@@ -1,0 +1,142 @@
+"""Where a task stands, read from its topics alone."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from driftcache.common.records import INVALID, REFUSED, Outcome
+from driftcache.common.text import percent, utc
+from driftcache.consumers.history import recent_alarms, recent_outcomes
+from driftcache.consumers.serving import Serving
+from driftcache.drift.agreement import interval
+from driftcache.runtime.identity import written_so_far
+from driftcache.runtime.ledger import SILENT_SECONDS, Ledger
+from driftcache.runtime.ports import Ports
+from driftcache.runtime.topics import Topics, group
+from driftcache.selection.budget import TEACHER, TOTAL, windows
+from driftcache.task.file import Task
+
+
+def _lag(task: Task, ports: Ports, ledger: Ledger, topic: str, role: str) -> int | None:
+    done = ledger.bookmark(f"{topic} {ports.stream.incarnation(topic)}")
+    done |= {p: position.offset for p, position in ports.stream.committed(group(task, role), topic).items()}
+    if role == "agent" and task.input.skips_history and not done and not ledger.has_read(topic):
+        return None
+    bounds = ports.stream.bounds(topic).items()
+    return sum(end - (done[p] if first <= done.get(p, -1) <= end else first) for p, (first, end) in bounds)
+
+
+def _shadow(outcomes: list[Outcome]) -> dict[str, float] | None:
+    answered = [outcome for outcome in outcomes if outcome.label and outcome.calls]
+    spared = [outcome for outcome in answered if outcome.shadow]
+    if not spared:
+        return None
+    return {
+        "events": len(answered),
+        "calls_saved": len(spared) / len(answered),
+        "money_saved": sum(outcome.cost for outcome in spared),
+        "agreement": 1 - sum(outcome.label != outcome.student_label for outcome in spared) / len(answered),
+    }
+
+
+def _answers(task: Task, outcomes: list[Outcome]) -> dict[str, Any]:
+    """The teacher's recent replies. A label that it never gives may be the one whose texts are being filtered."""
+    given = Counter(task.label_set.spell(outcome.label) for outcome in outcomes if outcome.label and outcome.calls)
+    reasons = Counter(outcome.reason for outcome in outcomes if outcome.calls)
+    unusable = reasons[REFUSED] + reasons[INVALID]
+    return {
+        "labels": given.total(),
+        "refused": reasons[REFUSED],
+        "invalid": reasons[INVALID],
+        "never_given": [label for label in task.labels if unusable and label not in given],
+    }
+
+
+def _asking(ledger: Ledger) -> dict[str, Any] | None:
+    """From the agents that reported last."""
+    agents = [entry for entry in ledger.entries.values() if entry.demand and entry.demand.estimate[0]]
+    latest = max((entry.written_at for entry in agents), default=0)
+    demands = [entry.demand for entry in agents if entry.demand and entry.written_at > latest - SILENT_SECONDS]
+    if not demands:
+        return None
+    events, disagreements, variance = map(sum, zip(*(demand.estimate for demand in demands), strict=True))
+    return {
+        "limit": demands[-1].limit,
+        "blocked": demands[-1].blocked,
+        "share": sum(demand.share * demand.estimate[0] for demand in demands) / events,
+        "estimated_agreement": interval(events, disagreements, math.sqrt(variance)),
+    }
+
+
+def standing(task: Task, ports: Ports) -> dict[str, Any]:
+    topics, ledger, serving = Topics.of(task), Ledger(task, ports.stream), Serving(task, ports.store)
+    queues = {"agent": topics.events, "teacher": topics.teacher_requests}
+    manifest = serving.model and serving.model.manifest
+    outcomes = recent_outcomes(task, ports.stream)
+    counts = {name: ledger.count(name) for name in ("predictions", "dead_letters")}
+    latest, (first, end) = ports.store.newest(topics.models), ports.stream.bounds(topics.labels)[0]
+    unlearned = end - max(latest.manifest.labels_offset if latest and latest.manifest.format > 1 else 0, first)
+    units = {"calls": (task.budget.caps, ledger.totals.calls), "money": (task.budget.money_caps, ledger.totals.money)}
+    return {
+        "lag": {role: _lag(task, ports, ledger, topic, role) for role, topic in queues.items()}
+        | {"trainer": unlearned},
+        **(counts if ledger.definition else written_so_far(task, ports.stream)),
+        "skipped_events": ledger.count("skipped"),
+        "budget": [
+            {"period": period, "unit": unit, "spent": spent[window.name], "limit": caps.get(period)}
+            for period, window in windows(ports.clock()).items()
+            for unit, (caps, spent) in units.items()
+            if period in caps or (period == TOTAL and (unit == "calls" or spent[window.name]))
+        ],
+        "asking": _asking(ledger),
+        "teacher_answers": _answers(task, outcomes),
+        "model": manifest
+        and {
+            "version": manifest.version,
+            "labels_learned": manifest.lessons,
+            "created": utc(manifest.created_at),
+            "pinned": bool(serving.pinned),
+        },
+        "alarms": [
+            {"time": utc(at), "kind": alarm.kind, "message": alarm.message}
+            for at, alarm in recent_alarms(task, ports.stream, 5)
+        ],
+        "shadow": _shadow(outcomes) if task.shadow else None,
+    }
+
+
+def standing_rows(figures: dict[str, Any]) -> Iterator[list[str]]:
+    lags = (f"{role} {'not started' if lag is None else f'{lag:,}'}" for role, lag in figures["lag"].items())
+    yield ["lag", ", ".join(lags)]
+    yield ["predictions", f"{figures['predictions']:,}"]
+    yield ["dead letters", f"{figures['dead_letters']:,}"]
+    if figures["skipped_events"]:
+        yield ["skipped", f"{figures['skipped_events']:,} events were removed by retention before they were read"]
+    for line in figures["budget"]:
+        limit = "" if line["limit"] is None else f" of {line['limit']:,.10g}"
+        yield [f"{line['unit']}, {line['period']}", f"{round(line['spent'], 6):,.10g}{limit}"]
+    if asking := figures["asking"]:
+        limit = "what the teacher can serve" if asking["limit"] == TEACHER else f"`{asking['limit']}`"
+        verdict = f"{limit} has no room left" if asking["blocked"] else f"{limit} sets the pace"
+        yield ["asking", f"about {asking['share']:.2%} of recent events; {verdict}"]
+        low, middle, high = map(percent, asking["estimated_agreement"])
+        yield ["agreement", f"{middle} with the teacher, estimated; between {low} and {high}"]
+    answers = figures["teacher_answers"]
+    counts = f"{answers['labels']:,} labels, {answers['refused']:,} refused, {answers['invalid']:,} invalid"
+    never = f"; it has never given {', '.join(answers['never_given'][:10])}" if answers["never_given"] else ""
+    yield ["teacher, lately", counts + never]
+    if model := figures["model"]:
+        pinned = ", pinned" if model["pinned"] else ""
+        yield [
+            "model",
+            f"version {model['version']}{pinned}, from {model['labels_learned']:,} labels, {model['created']}",
+        ]
+    else:
+        yield ["model", "none yet: answers are zero-shot"]
+    if shadow := figures["shadow"]:
+        saved = f"{percent(shadow['calls_saved'])} of the last {shadow['events']:,} calls"
+        saved += f" ({shadow['money_saved']:.4f} in money)"
+        yield ["shadow", f"would have saved {saved}, at an agreement of {percent(shadow['agreement'])}"]
+    for alarm in figures["alarms"]:
+        yield ["alarm", f"{alarm['time']} {alarm['message']}"]

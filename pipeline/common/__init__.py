@@ -1,0 +1,1 @@
+"""What every folder uses: records, arrays, errors and registries."""

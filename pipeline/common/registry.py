@@ -1,0 +1,19 @@
+"""Names for interchangeable parts, imported only when one is chosen."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from driftcache.common.errors import UserError, suggestion
+
+
+class Registry(dict[str, str]):
+    """Maps a name to `module:attribute`."""
+
+    def __init__(self, noun: str, entries: dict[str, str]) -> None:
+        super().__init__(entries)
+        self.noun = noun
+
+    def load(self, name: str) -> Any:
+        if name not in self:
+            raise UserError(f"unknown {self.noun} {name!r}; {suggestion(name, self)}")
+        return resolve_name(self[name])

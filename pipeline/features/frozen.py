@@ -1,0 +1,43 @@
+"""What the encoders that run a pretrained network share."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+from driftcache.features.base import Encoder
+from driftcache.features.graphs import runs_as_graph
+from driftcache.features.hub import commit_of, version_of
+from driftcache.task.presets import PINNED
+
+
+class FrozenNetwork(Encoder):
+    """Runs as an int8 graph where one is written for the model, and otherwise in PyTorch."""
+
+    architectures: ClassVar[list[dict[str, Any]]]
+    """The settings in `config.json` that the graph is written for."""
+
+    @cached_property
+    def commit(self) -> str | None:
+        """Settled once, so that what is recorded is what is loaded."""
+        return commit_of(self.tier.model, self.tier.revision)
+
+    @property
+    def pinned(self) -> bool:
+        """Whether this is a preset's model at the preset's commit, which its name alone then stands for."""
+        return self.commit is not None and self.commit == PINNED.get(self.tier.model)
+
+    @cached_property
+    def version(self) -> str:
+        return version_of(self.tier.model, self.commit)
+
+    @cached_property
+    def as_graph(self) -> bool:
+        return runs_as_graph(self.tier.but(revision=self.commit), self.architectures)
+
+    @property
+    def provenance(self) -> str:
+        return self.version
+
+    @property
+    def identity(self) -> str:
+        precision = " int8" if self.as_graph else "" if self.tier.quantise else " float32"
+        return super().identity + precision + ("" if self.pinned else f" {self.provenance}")

@@ -1,0 +1,1 @@
+"""The two papers' students, policies and threshold rules."""

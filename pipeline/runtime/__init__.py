@@ -1,0 +1,1 @@
+"""The ports, their back ends, and what is stored through them."""

@@ -1,0 +1,110 @@
+"""The store port on a stream: safetensors on compacted topics, in chunks that fit a broker's default limits."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import msgspec
+import safetensors.numpy
+
+from driftcache.common.bounded import Recent
+from driftcache.common.errors import UserError
+from driftcache.runtime.codec import encode
+from driftcache.runtime.ports import Message, Reader, Stream
+from driftcache.runtime.snapshots import Manifest, Snapshot
+
+CHUNK_BYTES = 800_000
+INTERLEAVED = 16
+"""How many writers' chunks may alternate on a topic."""
+
+
+class _Whole(NamedTuple):
+    slot: str
+    manifest: Manifest
+    blob: bytes
+
+    def unpacked(self) -> Snapshot:
+        return Snapshot(self.manifest, safetensors.numpy.load(zlib.decompress(self.blob)))
+
+
+class _Assembler:
+    """Hands over only models that have arrived whole and undamaged."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self._partial: Recent[bytes, dict[int, bytes]] = Recent(INTERLEAVED)
+
+    def wholes(self, messages: Iterable[Message]) -> Iterator[_Whole]:
+        for message in messages:
+            headers = dict(message.headers)
+            header, index = headers.get("manifest"), headers.get("chunk")
+            if header is None or index is None:
+                continue
+            try:
+                manifest = msgspec.json.decode(header, type=Manifest)
+            except msgspec.DecodeError as error:
+                raise UserError(f"{message.topic} holds a model that this release cannot read: {error}") from None
+            chunks = self._partial.setdefault(header, {})
+            chunks[int(index)] = message.value or b""
+            if len(chunks) == manifest.chunks:
+                blob = b"".join(chunk for _, chunk in sorted(self._partial.pop(header).items()))
+                if hashlib.sha256(blob).hexdigest() == manifest.sha256:
+                    yield _Whole((message.key or b"").decode().partition("/")[0], manifest, blob)
+
+
+def _last(wholes: Iterable[_Whole]) -> Snapshot | None:
+    last = None
+    for whole in wholes:
+        last = whole
+    return last.unpacked() if last else None
+
+
+class ChunkStore:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._followed: dict[str, _Assembler] = {}
+        self._newest: dict[str, Snapshot | None] = {}
+
+    def save(self, shelf: str, slot: str, model: Snapshot) -> int:
+        blob = zlib.compress(model.to_bytes(), 1)
+        chunks = [blob[start : start + CHUNK_BYTES] for start in range(0, len(blob), CHUNK_BYTES)]
+        manifest = msgspec.structs.replace(model.manifest, chunks=len(chunks), sha256=hashlib.sha256(blob).hexdigest())
+        header = "manifest", encode(manifest)
+        self._stream.append(
+            [
+                Message(shelf, chunk, f"{slot}/{index}".encode(), [header, ("chunk", b"%d" % index)], partition=0)
+                for index, chunk in enumerate(chunks)
+            ]
+        )
+        return len(blob)
+
+    def newest(self, shelf: str) -> Snapshot | None:
+        if assembler := self._followed.get(shelf):
+            self._newest[shelf] = _last(assembler.wholes(assembler.reader.poll())) or self._newest[shelf]
+        else:
+            self._followed[shelf], self._newest[shelf] = self._look_back(shelf, lambda *_: True)
+        return self._newest[shelf]
+
+    def find(self, shelf: str, wanted: Callable[[str, Manifest], bool]) -> Snapshot | None:
+        assembler, model = self._look_back(shelf, wanted)
+        assembler.reader.close()
+        return model
+
+    def _look_back(self, shelf: str, wanted: Callable[[str, Manifest], bool]) -> tuple[_Assembler, Snapshot | None]:
+        """Ever further from the topic's end, so that the cost does not grow with the topic."""
+        first, end = self._stream.bounds(shelf)[0]
+        back = 8
+        while True:
+            assembler = _Assembler(self._stream.read(shelf, back=back))
+            wholes = assembler.wholes(assembler.reader.catch_up())
+            model = _last(whole for whole in wholes if wanted(whole.slot, whole.manifest))
+            if model or back >= end - first:
+                return assembler, model
+            assembler.reader.close()
+            back *= 8
+
+    def manifests(self, shelf: str) -> dict[str, Manifest]:
+        with closing(self._stream.read(shelf)) as reader:
+            return {whole.slot: whole.manifest for whole in _Assembler(reader).wholes(reader.catch_up())}

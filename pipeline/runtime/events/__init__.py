@@ -1,0 +1,1 @@
+"""Reading the events on a user's topic."""

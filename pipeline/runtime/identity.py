@@ -1,0 +1,74 @@
+"""Tells a changed task from another task that has the same name, and so the same topics."""
+
+import hashlib
+import logging
+
+from driftcache.common.errors import UserError
+from driftcache.runtime.codec import encode, message_of
+from driftcache.runtime.ledger import DEFINITION_KEY, Definition, Entry, Ledger
+from driftcache.runtime.ports import Ports, Stream
+from driftcache.runtime.topics import Topics
+from driftcache.task.file import Task
+
+log = logging.getLogger(__name__)
+
+
+def definition_of(task: Task) -> Definition:
+    return Definition(task.instruction, list(task.labels), Topics.of(task).events)
+
+
+def digest(task: Task) -> str:
+    return hashlib.sha256(encode(definition_of(task))).hexdigest()[:12]
+
+
+def refuse_another_task(task: Task, ledger: Ledger, ports: Ports) -> None:
+    """It is another task if no label is left, or if two of the instruction, the topic and most labels differ."""
+    ours, theirs = definition_of(task), ledger.definition
+    if theirs is None:
+        # Before format 2, only a model said what its labels were.
+        if not (model := ports.store.find(Topics.of(task).models, lambda *_: True)):
+            return
+        theirs = Definition(ours.instruction, model.manifest.labels, ours.topic)
+    kept = sum(task.label_set.stored(label) is not None for label in theirs.labels) / len(theirs.labels)
+    changes = {
+        "instruction": ours.instruction != theirs.instruction,
+        "topic": ours.topic != theirs.topic,
+        "set of labels": kept <= 0.5,
+    }
+    changed = [name for name, differs in changes.items() if differs]
+    if len(changed) > 1 or not kept:
+        raise UserError(
+            f"the name {task.name!r} belongs to a task with another {' and '.join(changed)}: it reads {theirs.topic}, "
+            f"and has {', '.join(theirs.labels[:5])}. Give this task a name of its own. If it is the same task, "
+            "change one of these at a time, and list new spellings under [renamed_labels]"
+        )
+
+
+def other_version_running(task: Task, ledger: Ledger, now: float) -> str:
+    """A warning, if there is cause. It is expected while the roles are restarted one by one."""
+    roles = sorted({entry.role for entry in ledger.running(now).values() if entry.definition != digest(task)})
+    if not roles:
+        return ""
+    return f"another file's instruction, topic or labels are in use by the running {' and '.join(roles)} of {task.name}"
+
+
+def written_so_far(task: Task, stream: Stream) -> dict[str, int]:
+    """Format 1 kept no counts on the ledger. It had no transactions either, so its offsets are its counts."""
+    topics = {"predictions": Topics.of(task).predictions, "dead_letters": Topics.of(task).dead_letters}
+    return {name: sum(end for _, end in stream.bounds(topic).values()) for name, topic in topics.items()}
+
+
+def claim_name(task: Task, ports: Ports) -> None:
+    """Before any role starts."""
+    earlier = written_so_far(task, ports.stream)
+    ledger = Ledger(task, ports.stream)
+    try:
+        refuse_another_task(task, ledger, ports)
+        if warning := other_version_running(task, ledger, ports.clock()):
+            log.warning("%s", warning)
+        if ledger.definition is None:
+            ports.stream.append([message_of(ledger.topic, Entry(2, counts=earlier), "format 1")])
+        if ledger.definition != definition_of(task):
+            ports.stream.append([message_of(ledger.topic, definition_of(task), DEFINITION_KEY)])
+    finally:
+        ledger.close()

@@ -1,0 +1,31 @@
+"""The label store: one example for each text and source, on two compacted topics.
+
+The teacher's examples are on `labels`, which only the trainer reads. People's are on `corrections`, which never
+expires. A correction that names an event by its id waits there too, until that event's text is found.
+"""
+
+from collections.abc import Iterable
+
+from driftcache.common.records import Example, text_key
+from driftcache.runtime.codec import decoded, message_of
+from driftcache.runtime.ports import Message
+from driftcache.runtime.topics import Topics
+
+WAITING = "waiting/"
+"""Before an event's id, in the key of a correction that has no text yet."""
+CHANGE_KEY = "teacher change"
+"""On the teacher-labels topic, the key of a `TeacherChange` among the outcomes."""
+
+
+def stored(topics: Topics, example: Example) -> Message:
+    return message_of(
+        topics.corrections if example.source == "person" else topics.labels, example, text_key(example.text)
+    )
+
+
+def key_of(message: Message) -> str:
+    return (message.key or b"").decode(errors="replace")
+
+
+def examples_in(messages: Iterable[Message]) -> list[Example]:
+    return decoded((m for m in messages if m.value and not key_of(m).startswith(WAITING)), Example)

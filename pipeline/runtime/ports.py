@@ -1,0 +1,129 @@
+"""All that a role may touch outside itself: a stream, a store, a clock and workers for slow calls."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import msgspec
+
+if TYPE_CHECKING:
+    from driftcache.runtime.snapshots import Manifest, Snapshot
+
+Bounds = dict[int, tuple[int, int]]
+"""Each partition's first offset, and the offset after its last committed message."""
+
+
+class Message(msgspec.Struct, gc=False):
+    """The stream fills in the offset and the timestamp, and chooses a partition from the key where none is given."""
+
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    headers: Sequence[tuple[str, bytes | None]] = ()
+    partition: int = -1
+    offset: int = -1
+    timestamp: float = 0
+
+
+class Position(NamedTuple):
+    """Where a consumer group stands on a partition."""
+
+    offset: int
+    metadata: str = ""
+
+
+class Reader(Protocol):
+    """Reads committed messages, outside any consumer group."""
+
+    def poll(self, limit: int = 2000, wait: float = 0) -> list[Message]:
+        """Waits up to `wait` seconds for the first message, and takes what has come with it."""
+
+    def catch_up(self) -> Iterator[Message]:
+        """Everything that was committed before this call. Blocks through an outage."""
+
+    def close(self) -> None: ...
+
+
+class Member(Protocol):
+    """One member of a consumer group, which shares a topic's partitions with the others."""
+
+    term: int
+    """Goes up in `poll` whenever reading starts again from the group's positions. Work in hand is then void."""
+    starts: dict[int, Position]
+    """The partitions of this term, and where each began."""
+    offsets: dict[int, int]
+    """On each of them, the offset after what has been polled."""
+    skipped: int
+    """How many offsets retention has removed before the group could read them."""
+
+    def poll(self, limit: int, wait: float = 0) -> list[Message]: ...
+
+    def commit(self, outputs: Sequence[Message], positions: Mapping[int, Position]) -> bool:
+        """Write the outputs and move the group on, both or neither where delivery is exactly once.
+
+        False if that is in doubt: the next `poll` starts a new term. A refusal that would recur raises `UserError`.
+        """
+
+    def lag(self) -> int: ...
+
+    def close(self) -> None: ...
+
+
+class Stream(Protocol):
+    def bounds(self, topic: str) -> Bounds: ...
+
+    def incarnation(self, topic: str) -> str:
+        """Changes when a topic is deleted and made again."""
+
+    def read(self, topic: str, offset: int = 0, back: int | None = None) -> Reader:
+        """From `offset` in each partition, or from `back` offsets before its end."""
+
+    def fetch(self, topic: str, partition: int, offset: int) -> Message | None:
+        """One message, if the topic still has it."""
+
+    def append(self, messages: Sequence[Message]) -> None:
+        """Outside any transaction. Blocks until they are stored, through any outage."""
+
+    def join(self, group: str, topic: str, patience: float, bookmark: Callable[[], Mapping[int, int]] = dict) -> Member:
+        """A member that does not poll for `patience` seconds loses its partitions.
+
+        Where the group has no position, reading starts at the `bookmark`'s offset, or else at the oldest message.
+        """
+
+    def committed(self, group: str, topic: str) -> dict[int, Position]: ...
+
+
+class Store(Protocol):
+    """Models and checkpoints, on named shelves. Each slot of a shelf keeps the last one that was saved to it."""
+
+    def save(self, shelf: str, slot: str, model: "Snapshot") -> int:
+        """Returns the bytes written."""
+
+    def newest(self, shelf: str) -> "Snapshot | None":
+        """Cheap to call often. It gives the same object until another is saved."""
+
+    def manifests(self, shelf: str) -> dict[str, "Manifest"]:
+        """By slot."""
+
+    def find(self, shelf: str, wanted: Callable[[str, "Manifest"], bool]) -> "Snapshot | None":
+        """The newest whose slot and manifest are wanted."""
+
+
+class Workers(Protocol):
+    """Runs calls that block, such as the teacher's, beside the role's own loop."""
+
+    def start(self, call: Callable[[], object], on_done: Callable[[object], None]) -> None: ...
+
+    def collect(self, wait: float = 0) -> None:
+        """Hand each finished call's result to its `on_done`, waiting up to `wait` seconds for the first."""
+
+
+@dataclass
+class Ports:
+    stream: Stream
+    store: Store
+    workers: Workers
+    clock: Callable[[], float]
+    """Seconds since 1970, in UTC."""
+    new_id: Callable[[], str]
+    """A name that no other process has had."""

@@ -1,0 +1,56 @@
+"""A model or a checkpoint as it is stored: safetensors, with a manifest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+
+from driftcache.common.arrays import Tensors
+from driftcache.common.errors import UserError
+from driftcache.runtime.codec import encode
+
+
+class Manifest(msgspec.Struct):
+    """Travels as a header on each chunk."""
+
+    version: int
+    student: str
+    """Which tiers the weights belong to."""
+    labels: list[str]
+    lessons: int
+    labels_offset: int
+    """The next offset to learn from on the labels topic. In format 1 that was the teacher-labels topic."""
+    created_at: float
+    question: str = ""
+    """What prompted tiers were asked."""
+    teacher: str = ""
+    provenance: list[str] = []
+    """For each tier, what its features were made with."""
+    corrections_offset: int = 0
+    task: dict[str, Any] = {}
+    """In an exported model, the part of the task file that answering needs."""
+    chunks: int = 0
+    sha256: str = ""
+    format: Literal[1, 2] = 2
+
+
+@dataclass
+class Snapshot:
+    manifest: Manifest
+    tensors: Tensors
+
+    def to_bytes(self) -> bytes:
+        tensors = {name: np.ascontiguousarray(tensor) for name, tensor in self.tensors.items()}
+        return safetensors.numpy.save(tensors, {"manifest": encode(self.manifest).decode()})
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Snapshot":
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                manifest = msgspec.json.decode((file.metadata() or {}).get("manifest", ""), type=Manifest)
+            return cls(manifest, safetensors.numpy.load_file(path))
+        except (OSError, ValueError, safetensors.SafetensorError) as error:
+            raise UserError(f"{path} is not an exported model: {error}") from None

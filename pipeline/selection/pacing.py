@@ -1,0 +1,113 @@
+"""Turns what the budget rule allows into a share of the next events to ask about."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftcache.common.arrays import Array
+from driftcache.selection.budget import CALL_ROUNDING, Allowance, Bucket, earning
+from driftcache.task.budget import Budget
+
+HORIZON = 400
+"""Spending that is ahead or behind is evened out over about this many events."""
+RESERVE_EVENTS = 800
+"""The reserve is what this many events earn. A `share` saves it up; other budgets borrow it."""
+REPAID_SHARE, SAVED_SHARE = 0.2, 0.05
+"""The share of earnings that pays a borrowed reserve back, and the share that fills a saved one."""
+MAX_SAVED_EVENTS = 5000
+"""An endless stream saves up unspent calls for at most this many events."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    rate: float
+    """The share of the next events that the budget affords."""
+    calls_left: float
+    events_left: float
+    seen: int
+    behind: float
+    """How many calls fewer than an even pace have been made."""
+    limit: str = ""
+    """The limit that sets the rate."""
+
+
+class Pacer:
+    """A proportional controller on each limit: the limit's own refill, and a part of what it has to spare.
+
+    The counts are the ledger's, by way of `start`, so any number of agents pace one budget, and across restarts.
+    """
+
+    def __init__(self, budget: Budget) -> None:
+        self.seen = 0
+        self.asked = 0
+        self._budget = budget
+        self._earning = earning(budget)
+        self._reserve = 0.0
+        """The credit that the pace leaves alone. Below zero, it is a loan."""
+        self._trickle: dict[str, float] = {}
+        """What each cap has refilled lately. It keeps calls coming where earlier settings have spent ahead."""
+        self.start(Allowance(events_left=budget.events or math.inf))
+
+    def start(self, allowance: Allowance) -> None:
+        """Before each batch."""
+        self.earned = 0.0
+        """What the batch's events have earned."""
+        self._credit = allowance.credit
+        self._events_left = allowance.events_left
+        self._buckets = allowance.buckets
+        self._granted = 0
+
+    def _room(self, bucket: Bucket) -> float:
+        trickle = self._trickle.setdefault(bucket.name, bucket.cushion)
+        return min(bucket.left - self._granted, max(bucket.surplus - self._granted, trickle))
+
+    @property
+    def blocked_by(self) -> str:
+        """A limit that has no call left at all, if there is one."""
+        return next((bucket.name for bucket in self._buckets if bucket.left - self._granted < 1), "")
+
+    def pace(self) -> Pace:
+        events_left = self._events_left if self._events_left > 0 else math.inf
+        horizon = min(HORIZON, events_left)
+        rate = self._earning + (self._credit - self._reserve) / horizon
+        limit = "share" if self._budget.share is not None else "calls" if self._budget.calls is not None else ""
+        calls_left = math.inf
+        for bucket in self._buckets:
+            room = self._room(bucket)
+            steady = bucket.refill * min(room / bucket.cushion, 1) if bucket.cushion else 0
+            rate, limit = min((rate, limit), (steady + max(room - bucket.cushion, 0) / horizon, bucket.name))
+            calls_left = min(calls_left, room)
+        return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit, limit)
+
+    def release_reserve(self) -> None:
+        repayable = REPAID_SHARE * max(self._events_left, 0)
+        self._reserve = 0 if self._budget.share is not None else -self._earning * min(RESERVE_EVENTS, repayable)
+
+    def grant(self, wanted: Array) -> Array:
+        """Which of the wanted calls are made: none past a limit, and none that a `share` has yet to earn."""
+        granted, strict = np.zeros(len(wanted), bool), self._budget.share is not None
+        calls, room = 0, min(map(self._room, self._buckets), default=math.inf)
+        for row in np.flatnonzero(wanted).tolist():
+            earned = self._credit + self._earning * (row + 1) if strict else math.inf
+            if calls + 1 <= min(room, earned) + CALL_ROUNDING / 2:
+                granted[row] = True
+                calls += 1
+        self._advance(len(wanted), calls)
+        return granted
+
+    def _advance(self, events: int, calls: int) -> None:
+        strict, income = self._budget.share is not None, self._earning * events
+        full = self._earning * RESERVE_EVENTS if strict else 0
+        self._reserve = min(self._reserve + (SAVED_SHARE if strict else REPAID_SHARE) * income, full)
+        most = max(self._earning * (self._budget.events or MAX_SAVED_EVENTS), 1)
+        kept = max(min(income, most - self._credit + calls), 0)
+        self.earned += kept
+        self._credit += kept - calls
+        for bucket in self._buckets:
+            trickle = self._trickle[bucket.name] + bucket.refill * events - calls
+            self._trickle[bucket.name] = min(max(trickle, 0), 2 * bucket.cushion)
+        self.seen += events
+        self.asked += calls
+        self._granted += calls
+        self._events_left -= events

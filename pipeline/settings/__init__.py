@@ -1,1 +1,0 @@
-"""The tables of a task file. `docs/task-file.md` explains each key."""

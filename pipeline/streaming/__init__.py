@@ -1,1 +1,0 @@
-"""Topics, message schemas, Kafka clients and the Faust agent."""
