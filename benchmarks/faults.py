@@ -16,6 +16,7 @@ from benchmarks.harness import markdown, write_section
 from benchmarks.kafka import Node
 from benchmarks.llm_server import LlmServer
 from benchmarks.slow_llm import SECONDS, SLOTS, SlowLlm
+from driftcache.common.records import text_key
 from driftcache.producers.datasets import Row, load_dataset
 from driftcache.producers.sample import SAMPLE_DATA, SAMPLE_TASK
 from driftcache.task.file import load_task
@@ -137,11 +138,11 @@ def fault_run(folder: Path, phases: Sequence[Phase], minute: float = 60) -> tupl
         run.restart(**{"shadow": {}} if in_shadow else {})
         played = [run.play(phase, minute) for phase in phases]
         answers = cluster.answered(run.rows, 100)
-        texts = {row.id: row.text for row in run.rows}
+        texts = {text_key(row.text): row.text for row in run.rows}
         paid = [
-            (texts[outcome["request"]["student"]["id"]], message.timestamp)
+            (texts[outcome["text_key"]], message.timestamp)
             for message in cluster.messages(cluster.topics.teacher_labels)
-            if (outcome := json.loads(message.value or b""))["calls"] and outcome["probabilities"]
+            if (outcome := json.loads(message.value or b"")).get("calls") and outcome["answers"]
         ]
         counts = {
             "events": len(run.rows),

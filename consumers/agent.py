@@ -25,7 +25,7 @@ from driftcache.runtime.events.reader import Event
 from driftcache.runtime.ledger_writer import LedgerWriter
 from driftcache.runtime.ports import Message, Ports, Position
 from driftcache.runtime.topics import Topics, group
-from driftcache.selection.budget import TEACHER, Allowance
+from driftcache.selection.budget import TEACHER, Allowance, Totals
 from driftcache.task.file import Task
 
 BATCH_SECONDS = 0.25
@@ -68,6 +68,13 @@ class Agent:
     @property
     def ready(self) -> bool:
         return self._term > 0
+
+    @property
+    def totals(self) -> Totals:
+        return self._ledger.totals
+
+    def save_state(self) -> None:
+        self._state.save()
 
     def _skip_history(self) -> None:
         """At the task's very first start, bookmark the topic's end. No event after that moment is ever skipped."""

@@ -8,11 +8,7 @@ import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from driftcache.learning import make_student
 from driftcache.producers.datasets import Row
-from driftcache.runtime.snapshots import Manifest, Snapshot, signature
-from driftcache.task.presets import NGRAMS
-from tests.support.parts import SMALL_T5, lessons_of, ticket_task
 
 
 def learned(pipeline):
@@ -40,7 +36,10 @@ def test_roles_go_on_after_retention_has_removed_events_and_labels(pipeline, tic
     spent, lessons = pipeline.spent(), learned(pipeline)
     topics, admin = pipeline.topics, AdminClient({"bootstrap.servers": pipeline.broker})
     old = [TopicPartition(topics.events, p, OFFSET_END) for p in range(4)]
-    old += [TopicPartition(topic, 0, OFFSET_END) for topic in (topics.teacher_labels, topics.teacher_requests)]
+    old += [
+        TopicPartition(topic, 0, OFFSET_END)
+        for topic in (topics.teacher_labels, topics.teacher_requests, topics.labels)
+    ]
     [deletion.result() for deletion in admin.delete_records(old).values()]
 
     pipeline.configure(budget={"calls": int(spent) + 20, "events": 600})
@@ -99,7 +98,7 @@ def test_corrections_outrank_the_teacher_and_gold_never_trains(pipeline, tickets
         "ID;Text;Label\nz0;;Billing\nz1;;billing\nz2;;billing\n;a zebra crossing;billing\n"
     )
     assert "Sent 4" in pipeline.command("correct", "TASK", str(pipeline.folder / "fixes.csv")).stdout
-    pipeline.until(lambda: learned(pipeline) == before + 4 * 5)
+    pipeline.until(lambda: learned(pipeline) == before + 4)
     assert monitor.metric("driftcache_scored_total") == 27 + 3
     assert pipeline.command("classify", "TASK", "zebra crossing again").stdout.startswith("billing")
     pipeline.replay([Row("again", "zebra crossing 0")])
@@ -122,22 +121,6 @@ def test_changed_labels_keep_what_was_learned_and_are_noticed(pipeline, tickets)
         "account",
     ]
     assert "changed in the task file" in pipeline.records(pipeline.topics.drift)[-1]["message"]
-
-
-def test_prompted_tier_is_rebuilt_for_new_labels_while_others_carry_over(tickets):
-    student = {"tiers": [NGRAMS, {"kind": "prompted", "model": SMALL_T5}]}
-    old = make_student(ticket_task(student=student))
-    old.learn(lessons_of(tickets[:40]))
-    old.refresh(0)
-    names = list(old.task.labels)
-    new = make_student(ticket_task(student=student, labels=[*names[::-1], "legal"]))
-    new.resume(Snapshot(Manifest(1, signature(old.task), names, 0, 0, 0), old.checkpoint()).tensors_for(new))
-    lessons = lessons_of(tickets[:10])
-    lessons.targets = np.pad(lessons.targets[:, ::-1], [(0, 0), (0, 1)])
-    new.reread(lessons)
-    assert new.refresh(0)
-    assert new.tiers[0].head.counts.tolist() == [*old.tiers[0].head.counts[::-1], 0]
-    assert new.tiers[1].head.counts.sum() == pytest.approx(10)
 
 
 def test_shadow_mode_asks_about_everything_within_the_budget(pipeline, tickets):

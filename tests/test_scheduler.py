@@ -39,7 +39,7 @@ def dispatch(reply, texts=("x",), funds=None, **teacher):
             scheduler.submit(ticket, request(text, str(ticket), time.time()))
         ended, deadline = {}, time.time() + 20
         while len(ended) < len(texts) and time.time() < deadline:
-            ended |= {ticket: outcome for ticket, outcome in scheduler.step(0.01) if ticket is not None}
+            ended |= {ticket: outcome for ticket, _, outcome in scheduler.step(0.01) if ticket is not None}
         return [ended[ticket] for ticket in range(len(texts))], server.calls
 
 
@@ -63,7 +63,7 @@ def in_turn(*replies):
 def test_each_reply_ends_in_the_right_prediction(reply, reason, calls):
     funds = Funds()
     (outcome,), seen = dispatch(lambda _: reply, funds=funds)
-    prediction = outcome.prediction()
+    prediction = request("x").prediction(outcome)
     assert (prediction.reason, prediction.label) == (reason, "bug" if reason == "selected" else "sales")
     assert len(seen) == outcome.calls == funds.calls == calls
 

@@ -18,7 +18,7 @@ from confluent_kafka import Producer
 
 from benchmarks.cluster import Cluster
 from benchmarks.harness import Bench
-from driftcache.common.records import Outcome, Prediction
+from driftcache.common.records import Prediction
 from driftcache.producers.datasets import Row
 from driftcache.runtime.codec import decoded, encode
 from driftcache.runtime.snapshots import Manifest
@@ -125,7 +125,7 @@ class Rig(Cluster):
         rows, arrivals = self.fresh(int(rate * (SETTLING_SECONDS + seconds))), list[tuple[float, Any]]()
         events, labels, answers = (
             self.ports.stream.read(topic, back=0)
-            for topic in (self.topics.events, self.topics.teacher_labels, self.topics.predictions)
+            for topic in (self.topics.events, self.topics.labels, self.topics.predictions)
         )
         threading.Thread(target=self.replay, args=(rows, rate), daemon=True).start()
         deadline = time.time() + 10 * seconds
@@ -142,7 +142,7 @@ class Rig(Cluster):
         ]
         learned = {manifest.version: manifest.labels_offset for manifest in manifests}
         known = np.maximum.accumulate([learned.get(p.model_version, 0) for *_, p in timed])
-        lessons = [m for m in labels.catch_up() if decoded([m], Outcome)[0].label and m.timestamp >= settled]
+        lessons = [m for m in labels.catch_up() if m.timestamp >= settled]
         first_use = known.searchsorted([message.offset + 1 for message in lessons])
         learning = [timed[i][0] - m.timestamp for i, m in zip(first_use, lessons, strict=True) if i < len(timed)]
         return Waits([at - sent[key] for at, key, _ in timed], learning)

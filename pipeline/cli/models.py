@@ -95,11 +95,13 @@ def rollback(task: "Task") -> None:
 @click.argument("file", type=shared.FILE)
 @click.option("--version", type=click.IntRange(1), help="[default: the serving one]")
 def export(task: "Task", file: Path, version: int | None) -> None:
-    """Write a model to FILE, as safetensors. `driftcache classify --model FILE` reads it."""
+    """Write a model to FILE, as safetensors. `driftcache.load` and `driftcache classify --model` read it."""
+    from driftcache.api.student import exported
     from driftcache.cli.terminal import write_file
+    from driftcache.runtime.kafka.ports import connect
 
     serving = _serving(task)
     current = _current(serving)
     model = serving.find(version) if version else current
-    write_file(file, model.to_bytes())
+    write_file(file, exported(task, connect(task), model))
     click.echo(f"Wrote model {model.manifest.version} to {file}.")

@@ -67,10 +67,12 @@ class ChunkStore:
         self._followed: dict[str, _Assembler] = {}
         self._newest: dict[str, Snapshot | None] = {}
 
-    def save(self, shelf: str, slot: str, model: Snapshot) -> int:
-        blob = zlib.compress(model.to_bytes(), 1)
+    def save(self, shelf: str, slot: str, snapshot: Snapshot) -> int:
+        blob = zlib.compress(snapshot.to_bytes(), 1)
         chunks = [blob[start : start + CHUNK_BYTES] for start in range(0, len(blob), CHUNK_BYTES)]
-        manifest = msgspec.structs.replace(model.manifest, chunks=len(chunks), sha256=hashlib.sha256(blob).hexdigest())
+        manifest = msgspec.structs.replace(
+            snapshot.manifest, chunks=len(chunks), sha256=hashlib.sha256(blob).hexdigest()
+        )
         header = "manifest", encode(manifest)
         self._stream.append(
             [

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
-if TYPE_CHECKING:
-    from driftcache.runtime.snapshots import Manifest, Snapshot
+from driftcache.runtime.snapshots import Manifest, Snapshot
 
 Bounds = dict[int, tuple[int, int]]
 """Each partition's first offset, and the offset after its last committed message."""
@@ -96,16 +95,16 @@ class Stream(Protocol):
 class Store(Protocol):
     """Models and checkpoints, on named shelves. Each slot of a shelf keeps the last one that was saved to it."""
 
-    def save(self, shelf: str, slot: str, model: "Snapshot") -> int:
+    def save(self, shelf: str, slot: str, snapshot: Snapshot) -> int:
         """Returns the bytes written."""
 
-    def newest(self, shelf: str) -> "Snapshot | None":
+    def newest(self, shelf: str) -> Snapshot | None:
         """Cheap to call often. It gives the same object until another is saved."""
 
-    def manifests(self, shelf: str) -> dict[str, "Manifest"]:
+    def manifests(self, shelf: str) -> dict[str, Manifest]:
         """By slot."""
 
-    def find(self, shelf: str, wanted: Callable[[str, "Manifest"], bool]) -> "Snapshot | None":
+    def find(self, shelf: str, wanted: Callable[[str, Manifest], bool]) -> Snapshot | None:
         """The newest whose slot and manifest are wanted."""
 
 

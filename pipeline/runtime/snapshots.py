@@ -10,7 +10,6 @@ import safetensors.numpy
 
 from driftcache.common.arrays import Tensors
 from driftcache.common.errors import UserError
-from driftcache.runtime.codec import encode
 
 
 class Manifest(msgspec.Struct):
@@ -44,7 +43,7 @@ class Snapshot:
 
     def to_bytes(self) -> bytes:
         tensors = {name: np.ascontiguousarray(tensor) for name, tensor in self.tensors.items()}
-        return safetensors.numpy.save(tensors, {"manifest": encode(self.manifest).decode()})
+        return safetensors.numpy.save(tensors, {"manifest": msgspec.json.encode(self.manifest).decode()})
 
     @classmethod
     def from_file(cls, path: Path) -> "Snapshot":

@@ -38,7 +38,7 @@ class Llm:
         self.outage = None
         """`error`, `silence` or `bad request`."""
         self.filtered = None
-        self.calls, self.labels, self._ends = [], [], []
+        self.calls, self.billed, self.labels, self._ends = [], [], [], []
 
     def answer(self, text, timeout):
         now, gold = self.world.now, GOLD[text.rpartition(" #")[0]]
@@ -49,6 +49,7 @@ class Llm:
             return 0.05, Attempt(detail="HTTP", remedy="retry" if self.outage == "error" else "suspect", cost=0)
         if full and not self.queues:
             return 0.02, Attempt(detail="HTTP 429", remedy="wait", wait=self.retry_after, cost=0)
+        self.billed.append(now)
         seconds = self.seconds * self.world.rng.lognormvariate(-0.08, 0.4) + (
             self._ends[-self.slots] - now if full else 0
         )

@@ -1,18 +1,21 @@
-"""The store port in memory. Models are handed over as they are, which saves packing one after every few labels."""
+"""The store port within a process. Models are handed over as they are, and not packed after every few labels."""
 
 from collections import defaultdict
 from collections.abc import Callable
 
+from driftcache.runtime.ports import Store
 from driftcache.runtime.snapshots import Manifest, Snapshot
+
+WRITE_SECONDS = 15
 
 
 class MemoryStore:
     def __init__(self) -> None:
         self._shelves: dict[str, dict[str, Snapshot]] = defaultdict(dict)
 
-    def save(self, shelf: str, slot: str, model: Snapshot) -> int:
+    def save(self, shelf: str, slot: str, snapshot: Snapshot) -> int:
         self._shelves[shelf].pop(slot, None)
-        self._shelves[shelf][slot] = model
+        self._shelves[shelf][slot] = snapshot
         return 0
 
     def newest(self, shelf: str) -> Snapshot | None:
@@ -25,3 +28,38 @@ class MemoryStore:
         return next(
             (model for slot, model in reversed(self._shelves[shelf].items()) if wanted(slot, model.manifest)), None
         )
+
+
+class WriteBehindStore:
+    """In front of a lasting store. A crash loses only a model that the last checkpoint and the labels give again."""
+
+    def __init__(self, lasting: Store, clock: Callable[[], float]) -> None:
+        self._lasting = lasting
+        self._clock = clock
+        self._newest: dict[str, Snapshot] = {}
+        self._unwritten: dict[str, str] = {}
+        self._write_at: dict[str, float] = {}
+
+    def save(self, shelf: str, slot: str, snapshot: Snapshot) -> int:
+        self._newest[shelf] = snapshot
+        self._unwritten[shelf] = slot
+        return self._write(shelf) if self._clock() >= self._write_at.get(shelf, 0) else 0
+
+    def _write(self, shelf: str) -> int:
+        self._write_at[shelf] = self._clock() + WRITE_SECONDS
+        return self._lasting.save(shelf, self._unwritten.pop(shelf), self._newest[shelf])
+
+    def flush(self) -> None:
+        for shelf in list(self._unwritten):
+            self._write(shelf)
+
+    def newest(self, shelf: str) -> Snapshot | None:
+        return self._newest.get(shelf) or self._lasting.newest(shelf)
+
+    def manifests(self, shelf: str) -> dict[str, Manifest]:
+        self.flush()
+        return self._lasting.manifests(shelf)
+
+    def find(self, shelf: str, wanted: Callable[[str, Manifest], bool]) -> Snapshot | None:
+        self.flush()
+        return self._lasting.find(shelf, wanted)

@@ -1,0 +1,115 @@
+"""A student on its own: exported to a file, and loaded from one."""
+
+import os
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from msgspec import UNSET
+
+from driftcache.api.texts import as_events
+from driftcache.common.arrays import nest, unnest
+from driftcache.common.errors import UserError
+from driftcache.common.records import Prediction
+from driftcache.consumers.agent_state import find_state
+from driftcache.consumers.decisions import Batch
+from driftcache.consumers.engine import Engine
+from driftcache.consumers.history import Answers, Corrections
+from driftcache.consumers.serving import Serving
+from driftcache.runtime.ports import Ports
+from driftcache.runtime.snapshots import Snapshot
+from driftcache.task.file import Task, checked, load_task
+from driftcache.teachers.repeats import Repeats
+
+BATCH = 256
+_ANSWERING = {"name", "instruction", "labels", "renamed_labels", "costly_labels", "seed"}
+"""The keys of a task file that an answer depends on, beside the student's. None holds an address or a secret."""
+
+
+class Student:
+    """Answers by itself, at no cost, and learns nothing. Get one from `load`. Threads may share it."""
+
+    def __init__(self, task: Task, engine: Engine) -> None:
+        self.labels: list[str] = list(task.labels)
+        self._task = task.but(input={})
+        self._engine = engine
+        self._lock = threading.Lock()
+
+    def predict(self, texts: Iterable[str]) -> list[Prediction]:
+        """One prediction for each text, in order. No answer depends on the texts before it.
+
+        Raises `UserError` if one of them is empty, or is no `str`.
+        """
+        events, predictions = as_events(self._task, texts), []
+        for start in range(0, len(events), BATCH):
+            some = events[start : start + BATCH]
+            with self._lock:
+                predictions += self._engine.predict(
+                    Batch([e.id for e in some], [e.text for e in some], [(-1, -1)] * len(some))
+                )
+        return [unplaced(prediction) for prediction in predictions]
+
+
+def unplaced(prediction: Prediction) -> Prediction:
+    """A caller's texts have no place on a topic."""
+    prediction.partition = prediction.offset = UNSET
+    return prediction
+
+
+def load(model: str | os.PathLike[str], task: str | os.PathLike[str] | None = None) -> Student:
+    """The student in a file from `driftcache models export` or `Classifier.export`.
+
+    It answers as the stream's own did when it was exported. A `task` file is needed for a model of release 0.1.0, and
+    otherwise takes the place of the model's own labels and costs.
+    """
+    snapshot = Snapshot.from_file(Path(model))
+    if task is not None:
+        return student_in(snapshot, load_task(Path(task)))
+    if not snapshot.manifest.task:
+        raise UserError(f"{model} does not describe its task; give the task file too, as in load(model, task)")
+    with checked(model):
+        return student_in(snapshot, Task.model_validate(snapshot.manifest.task))
+
+
+def student_in(exported: Snapshot, task: Task) -> Student:
+    engine = Engine(task)
+    tensors = dict(exported.tensors)
+    corrections = tensors.pop("corrections", None)
+    model = {name: tensor for name, tensor in tensors.items() if not name.startswith("agent.")}
+    if not engine.load(Snapshot(exported.manifest, model)):
+        raise UserError(f"the model was made for another student: {exported.manifest.student}")
+    if (state := unnest("agent", tensors)) and exported.manifest.labels == list(task.labels):
+        engine.restore(state)
+    for key, label in msgspec.json.decode(b"{}" if corrections is None else corrections.tobytes()).items():
+        engine.repeats.correct(key, label)
+    return Student(task, engine)
+
+
+def serving_student(task: Task, ports: Ports) -> Student:
+    """What an agent that started now would answer with."""
+    engine, serving = Engine(task), Serving(task, ports.store)
+    if (model := serving.model) and not serving.load_into(engine):
+        raise UserError(f"the model was made for another student: {model.manifest.student}")
+    if state := find_state(task, ports):
+        engine.restore(state.tensors)
+    Corrections(task, ports.stream, engine.repeats).close()
+    answers = Answers(task, ports.stream, engine.repeats)
+    answers.catch_up()
+    answers.close()
+    return Student(task, engine)
+
+
+def exported(task: Task, ports: Ports, model: Snapshot) -> bytes:
+    """The model with its task, the agent's prior and calibration, and people's corrections by their text's key."""
+    repeats, state = Repeats(task), find_state(task, ports)
+    Corrections(task, ports.stream, repeats).close()
+    tensors = model.tensors | {"corrections": np.frombuffer(msgspec.json.encode(repeats.corrections), np.uint8)}
+    if state and model.manifest.labels == list(task.labels):
+        tensors |= nest("agent", state.tensors)
+    described = task.model_dump(mode="json", include=_ANSWERING) | {
+        "student": task.student_settings.model_dump(mode="json", exclude_unset=True, exclude={"store_features"}),
+        "drift": task.drift_settings.model_dump(mode="json"),
+    }
+    return Snapshot(msgspec.structs.replace(model.manifest, task=described), tensors).to_bytes()

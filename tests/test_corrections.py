@@ -1,0 +1,58 @@
+"""People's corrections through the live roles, on a virtual clock."""
+
+from driftcache.common.records import Feedback
+from driftcache.runtime.codec import message_of
+from tests.support.world import TICKETS, World
+
+ROLES = ("teacher", "agent", "trainer", "monitor")
+
+
+def correct(world, *feedback):
+    world.cluster.stream.append([message_of(world.topics.feedback, item) for item in feedback])
+    world.run(2)
+
+
+def examples(world):
+    return [record for record in world.records(world.topics.corrections) if "source" in record]
+
+
+def test_correction_that_comes_before_its_event_outlives_the_monitor():
+    world = World(feedback={"from_people": True})
+    (monitor,) = world.start("monitor")
+    correct(world, Feedback("sales", 3))
+    world.kill(monitor)
+    world.start(*ROLES)
+    world.run(12, 1)
+    assert [(example["text"], example["answers"]) for example in examples(world)] == [
+        (f"{TICKETS[3].text} #3", {"": {"sales": 1}})
+    ]
+
+
+def test_same_correction_counts_once_and_a_later_one_replaces_it():
+    def weights_after(*labels):
+        world = World(feedback={"from_people": True}, budget={"calls": 0})
+        world.start(*ROLES)
+        correct(world, *(Feedback(row.gold, text=row.text) for row in TICKETS[:20]))
+        for label in labels:
+            correct(world, Feedback(label, text="a zebra"))
+            world.stop()
+            world.start(*ROLES)
+        world.run(2)
+        return world, world.cluster.store.newest(world.topics.checkpoints).tensors["head0.counts"].round(6).tolist()
+
+    assert weights_after("bug", "bug")[1] == weights_after("bug")[1]
+    world, replaced = weights_after("sales", "bug")
+    assert replaced == weights_after("bug")[1]
+    assert examples(world)[-1]["supersedes"] == {"source": "person", "label": "sales"}
+
+
+def test_carried_fields_reach_neither_the_label_store_nor_the_outcomes():
+    world = World(input={"carry_fields": ["id"]}, budget={"share": 0.5})
+    world.start()
+    world.run(5, 10)
+    world.run(5)
+    assert all("fields" in prediction for prediction in world.predictions())
+    for topic in (world.topics.labels, world.topics.teacher_labels):
+        assert len(world.records(topic)) > 10
+        assert "fields" not in str(world.records(topic))
+    assert "features" not in str(world.records(world.topics.teacher_labels))
