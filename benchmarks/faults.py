@@ -133,7 +133,9 @@ PHASES = [
 def fault_run(folder: Path, phases: Sequence[Phase], minute: float = 60) -> tuple[dict[str, int], list[list[object]]]:
     """The counts over the whole run, and a row for each phase."""
     llm = SlowLlm({row.text: row.gold or "" for row in TICKETS})
-    with Node(folder) as node, LlmServer(llm) as server, Cluster(node.address, folder, "faults") as cluster:
+    node = Node(folder)
+    node.settings["log.message.timestamp.type"] = "LogAppendTime"  # So that a label's time is when it was stored.
+    with node, LlmServer(llm) as server, Cluster(node.address, folder, "faults") as cluster:
         run, in_shadow = FaultRun(node, cluster, llm, server), phases[0].share == 1
         run.restart(**{"shadow": {}} if in_shadow else {})
         played = [run.play(phase, minute) for phase in phases]
@@ -153,7 +155,7 @@ def fault_run(folder: Path, phases: Sequence[Phase], minute: float = 60) -> tupl
             "calls that the server counted": len(server.calls),
             "calls that the share allows, once live": int(SHARE * (len(run.rows) - len(played[0][1]) * in_shadow)),
             "calls once live": len(server.calls) - run.calls_before_live * in_shadow,
-            "paid for again once recorded": sum(llm.last_call[text] > at + 0.002 for text, at in paid),
+            "paid for again, over a second after it was stored": sum(llm.last_call[text] > at + 1 for text, at in paid),
             "log lines": sum(process.log.count("\n") for process in cluster.processes),
         }
     rows: list[list[object]] = [

@@ -12,7 +12,7 @@ from driftcache.consumers.demand import DemandReport
 from driftcache.consumers.engine import Engine
 from driftcache.consumers.guarded import guarded_guesses
 from driftcache.consumers.history import Answers, Corrections
-from driftcache.consumers.intake import Intake
+from driftcache.consumers.intake import JUDGED_AFTER, Intake
 from driftcache.consumers.metrics import Metrics
 from driftcache.consumers.overload import Overload
 from driftcache.consumers.serving import Serving
@@ -49,7 +49,7 @@ class Agent:
         self._serving = Serving(task, ports.store)
         self._intake = Intake(task, metrics)
         self._overload = Overload()
-        self._batch_size = LEAST_BATCH
+        self._batch_size = JUDGED_AFTER  # Enough to find a wrong `[input]` before any of a backlog is committed.
         self._ledger = LedgerWriter(task, ports, "agent")
         self._skip_history()
         if not self._serving.load_into(self.engine):

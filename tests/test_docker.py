@@ -13,6 +13,7 @@ from benchmarks.cluster import DRIFTCACHE, Cluster, Process
 from benchmarks.kafka import Node, NoKafka, docker_runs, free_port
 from driftcache.consumers.roles import ROLES
 from driftcache.producers.sample import SAMPLE_DATA, SAMPLE_TASK
+from driftcache.runtime.kafka.ports import kafka_ports
 from driftcache.runtime.topics import Topics
 from driftcache.task.file import load_task
 from tests.support.parts import missing, until
@@ -92,6 +93,7 @@ def test_each_services_command_and_settings_work_outside_a_container(tmp_path, t
     }
     with node, Cluster(node.address, tmp_path, "tickets") as cluster:
         cluster.task = load_task(tmp_path / "sample.toml").at_broker(node.address)
+        cluster.ports = kafka_ports(cluster.task)
         cluster.topics, envs = Topics.of(cluster.task), {}
         assert cluster.task.labels == load_task(SAMPLE_TASK).labels
 

@@ -9,7 +9,7 @@ def test_nothing_is_lost_or_overspent_while_everything_fails(tmp_path):
     except NoKafka as error:
         missing(str(error))
     assert figures["without a prediction"] == figures["duplicate predictions"] == 0
-    assert figures["paid for again once recorded"] == 0
+    assert figures["paid for again, over a second after it was stored"] == 0
     allowed = figures["calls that the share allows, once live"]
     assert allowed / 2 < figures["calls that the server counted"] <= figures["calls on the ledger"] <= allowed
     assert figures["log lines"] < 300

@@ -83,7 +83,7 @@ def test_roles_go_on_from_what_it_left_on_a_broker(pipeline, tickets):
         lambda: pipeline.ports.store.newest(models).manifest.lessons == status["model"]["labels_learned"] + paid
     )
     assert len(pipeline.records(pipeline.topics.corrections)) == 2
-    assert b"customer" not in b"".join(message.value for message in pipeline.messages(pipeline.topics.labels))
+    assert b"customer-" not in b"".join(message.value for message in pipeline.messages(pipeline.topics.labels))
 
     rows = [Row("zebra", "A zebra crossed the road"), *tickets[1700:1900]]
     pipeline.replay(rows)

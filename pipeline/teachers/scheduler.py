@@ -109,14 +109,21 @@ class Scheduler:
 
     def submit(self, ticket: int, request: Request) -> None:
         key = self.repeats.key(request.student.place, records.text_key(request.text))
-        if known := self.repeats.find(request.student.place, request.text):
-            answers = {records.QUESTION: {known.label: known.confidence}}
-            self._ended.append(Ended(ticket, request, Outcome.of(request, records.REPEAT, answers)))
-        elif key in self._jobs:
+        if self._answer_as_repeat({ticket: request}):
+            return
+        if key in self._jobs:
             self._jobs[key].waiting[ticket] = request
         else:
             self._jobs[key] = _Job(key, request, {ticket: request}, self._clock())
             self._queued.append(self._jobs[key])
+
+    def _answer_as_repeat(self, waiting: dict[int, Request]) -> bool:
+        """If the text of these requests has been answered, by this process or another."""
+        first = next(iter(waiting.values()))
+        if known := self.repeats.find(first.student.place, first.text):
+            answers = {records.QUESTION: {known.label: known.confidence}}
+            self._ended += [Ended(t, r, Outcome.of(r, records.REPEAT, answers)) for t, r in waiting.items()]
+        return bool(known)
 
     def drop_queued(self) -> None:
         """They are not committed, so whoever takes over will read them again."""
@@ -170,7 +177,9 @@ class Scheduler:
         while self._queued:
             job = self._queued[0]
             last_deadline = max((request.asked_at for request in job.waiting.values()), default=-math.inf) + deadline
-            if last_deadline > answered_at and not hopeless:
+            if job.waiting and self._answer_as_repeat(job.waiting):
+                job.waiting = {}
+            elif last_deadline > answered_at and not hopeless:
                 self._turn_away(job, now, records.LATE)
                 return job
             self._end(self._queued.popleft(), Attempt(reason=records.UNAVAILABLE if down else job.reason))
