@@ -1,15 +1,17 @@
 """Turns what the engine has chosen into the records that leave it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from driftcache.common import records
 from driftcache.common.arrays import Array, normalise
 from driftcache.common.records import Alarm, Place, Prediction, Request
-from driftcache.learning.base import Guesses
+from driftcache.learning.base import Scores
 from driftcache.task.labels import Labels
+from driftcache.teachers.repeats import Known
 
 
 @dataclass
@@ -37,22 +39,37 @@ class Decisions:
 
 
 @dataclass
-class Choices:
-    """For some consecutive events, of which `position` came before. Each array has one row an event."""
+class Beliefs:
+    """What the engine makes of some events' scores. Each array has one row an event."""
 
-    position: int
     probabilities: Array
     mixes: Array
+    """What the model's probabilities were multiplied by."""
     surges: Array
     labels: Array
+    raw_doubts: Array
     doubts: Array
+    """After calibration."""
+    known: Sequence[Known | None]
+    """The answer that the teacher or a person has given to this text before."""
+
+    @cached_property
+    def is_new(self) -> Array:
+        return np.array([answer is None for answer in self.known])
+
+
+@dataclass
+class Choices:
+    """Which of some consecutive events go to the teacher. `position` events came before them."""
+
+    position: int
     values: Array
-    chances: Array
+    propensities: Array
+    wanted: Array
     asked: Array
     denied: Array
     """Where there was no room for a call."""
     why_denied: str
-    repeats: Sequence[tuple[str, float, str] | None]
 
 
 @dataclass
@@ -60,32 +77,40 @@ class Recorder:
     labels: Labels
     tier_names: list[str]
 
-    def write(self, batch: Batch, guesses: Guesses, choices: Choices, version: int, out: Decisions) -> None:
-        answers = self._answers(batch, guesses, choices, version)
-        for row in np.flatnonzero(choices.asked).tolist():
-            probabilities, mix = (self.labels.named(normalise(a[row])) for a in (choices.probabilities, choices.mixes))
-            guess = records.Guess(probabilities, mix, float(choices.surges[row]))
-            out.requests[len(out.predictions) + row] = Request(
-                text=batch.texts[row],
-                student=answers[row],
-                guesses={records.QUESTION: guess},
-                propensity=float(choices.chances[row]),
-                position=choices.position + row + 1,
-                features=guesses.features_of(row),
-            )
-        out.predictions += answers
-
-    def _answers(self, batch: Batch, guesses: Guesses, choices: Choices, version: int) -> list[Prediction]:
-        names, tiers = self.labels.names, self.tier_names
-        columns = (choices.labels, (1 - choices.doubts).round(4), guesses.tier, choices.values.round(4))
+    def predictions(
+        self, batch: Batch, scores: Scores, beliefs: Beliefs, *, version: int, choices: Choices | None = None
+    ) -> list[Prediction]:
+        names = self.labels.names
+        tiers = self.tier_names
+        values = choices.values.round(4) if choices else np.zeros(len(batch))
+        columns = (beliefs.labels, (1 - beliefs.doubts).round(4), scores.tier, values)
         rows = zip(batch.ids, batch.places, *(column.tolist() for column in columns), strict=True)
+        # Positional arguments, since this runs for every event.
         answers = [
             Prediction(
                 key, names[label], confidence, "student", records.NOT_SELECTED, version, tiers[tier], value, *place
             )
             for key, place, label, confidence, tier, value in rows
         ]
-        for marked, reason in ((choices.denied, choices.why_denied), (guesses.hurried, records.OVERLOAD)):
-            for row in np.flatnonzero(marked).tolist():
-                answers[row].reason = reason
-        return [a.overruled(*repeat) if repeat else a for a, repeat in zip(answers, choices.repeats, strict=True)]
+        if choices:
+            for row in np.flatnonzero(choices.denied).tolist():
+                answers[row].reason = choices.why_denied
+        for row in np.flatnonzero(scores.shed).tolist():
+            answers[row].reason = records.OVERLOAD
+        return [a.overruled(*known) if known else a for a, known in zip(answers, beliefs.known, strict=True)]
+
+    def requests(
+        self, answers: list[Prediction], scores: Scores, *, beliefs: Beliefs, choices: Choices
+    ) -> Iterator[tuple[int, Request]]:
+        """For the events that are asked about, each with its row."""
+        for row in np.flatnonzero(choices.asked).tolist():
+            probabilities, mix = (self.labels.named(normalise(a[row])) for a in (beliefs.probabilities, beliefs.mixes))
+            request = Request(
+                text=scores.features[row : row + 1].texts[0],
+                student=answers[row],
+                guesses={records.QUESTION: records.Guess(probabilities, mix, float(beliefs.surges[row]))},
+                propensity=float(choices.propensities[row]),
+                position=choices.position + row + 1,
+                features=scores.features.pack(row),
+            )
+            yield row, request

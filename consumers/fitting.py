@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftcache.common.arrays import Tensors
-from driftcache.learning.base import Student
+from driftcache.learning.base import Model
 from driftcache.runtime.snapshots import Snapshot
 from driftcache.task.file import Task
 
@@ -13,14 +13,13 @@ def signature(task: Task) -> str:
     return " + ".join([student.kind, *(f"{tier.kind}:{tier.model}" for tier in student.tiers)])
 
 
-def tensors_for(student: Student, snapshot: Snapshot) -> Tensors | None:
-    """The tensors as this student needs them, after any change of labels. None if they are another's."""
-    task, manifest = student.task, snapshot.manifest
-    made_with = zip(student.parts, manifest.provenance or [""] * len(student.parts), strict=False)
+def tensors_for(task: Task, model: Model, snapshot: Snapshot) -> Tensors | None:
+    """The tensors as this model or its learner needs them, after any change of labels. None if they are another's."""
+    manifest = snapshot.manifest
+    made_with = zip(model.pretrained, manifest.provenance or [""] * len(model.pretrained), strict=False)
     if manifest.student != signature(task) or not all(part.fits(stored) for part, stored in made_with):
         return None
     if manifest.labels == list(task.labels):
         return snapshot.tensors
-    return student.carry_over(
-        snapshot.tensors, np.array([task.label_set.vector({name: 1}) for name in manifest.labels])
-    )
+    columns = np.array([task.label_set.vector({name: 1}) for name in manifest.labels])
+    return model.carry_over(snapshot.tensors, columns)

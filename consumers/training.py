@@ -1,74 +1,93 @@
-"""The learning half of the method. A simulation runs it beside the engine, and Kafka in the trainer."""
+"""The learning half of the method: from the label store's examples to models. It knows no broker and no clock."""
 
+import itertools
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import ClassVar
 
 import numpy as np
 
 from driftcache.common.arrays import Array, Tensors, normalise
-from driftcache.common.bounded import Recent
 from driftcache.common.records import QUESTION, Alarm, Example, Guess, TeacherChange
+from driftcache.common.state import Kept, Stateful
 from driftcache.consumers.fitting import signature, tensors_for
-from driftcache.drift.teacher import TeacherDetector
-from driftcache.learning import make_student
-from driftcache.learning.base import Lessons
+from driftcache.drift import make_detectors
+from driftcache.drift.base import Answer, Detector, first_alarm
+from driftcache.features.batch import Features
+from driftcache.learning import make_learner
+from driftcache.learning.base import Examples, Learner
+from driftcache.learning.label_record import LabelRecord
 from driftcache.learning.relabelling import Relabelling
 from driftcache.runtime.snapshots import Manifest, Snapshot
 from driftcache.task.file import Task
-from driftcache.teachers.repeats import REMEMBERED, fingerprint
+from driftcache.teachers.repeats import fingerprint
 
 EXAMPLE_BATCH = 16
-CORRECTION_WEIGHT = 5
-RETRACTABLE = 20_000
-"""A correction also undoes the teacher's lesson on that text, if that is among the last so many."""
 
 
-class Training:
+class Training(Stateful):
+    """`learn`, then `refresh`, then publish the `model`. A fresh one goes on from a `checkpoint` with `resume`."""
+
+    stored_as: ClassVar[Mapping[str, str]] = {"learner": ""}
+    learner: Kept[Learner]
+    _detectors: Kept[list[Detector]]
+    _record: Kept[LabelRecord]
+
     def __init__(self, task: Task, in_background: bool = False) -> None:
-        self.student, self._task, self._labels = make_student(task), task, task.label_set
-        self.student.may_train_in_background = in_background
-        self.student.warm_up()
-        self.detector, self._watching = TeacherDetector(self._labels.names), task.drift_settings.alarms
+        self._task = task
+        self._labels = task.label_set
+        self._watching = task.drift_settings.alarms
+        self.learner = make_learner(task, in_background)
         self.learned = 0
-        self._corrected: Recent[int, bool] = Recent(REMEMBERED)
-        self._teachers: Recent[int, bytes] = Recent(RETRACTABLE)
+        self._detectors = make_detectors(task, Answer)
+        self._record = LabelRecord()
 
     @property
     def drift_score(self) -> float:
-        return self.detector.score
+        return max(detector.score for detector in self._detectors)
 
     def fits(self, snapshot: Snapshot) -> bool:
-        return tensors_for(self.student, snapshot) is not None
+        return self._tensors(snapshot) is not None
 
     def resume(self, checkpoint: Snapshot) -> bool:
-        if tensors := tensors_for(self.student, checkpoint):
-            self.student.resume(tensors)
+        if tensors := self._tensors(checkpoint):
+            self.restore(tensors)
             self.learned = checkpoint.manifest.lessons
         return bool(tensors)
 
+    def _tensors(self, snapshot: Snapshot) -> Tensors | None:
+        """After a change of labels, the detectors start afresh."""
+        if snapshot.manifest.labels != self._labels.names:
+            kept = {name: tensor for name, tensor in snapshot.tensors.items() if not name.startswith("detectors")}
+            snapshot = replace(snapshot, tensors=kept)
+        return tensors_for(self._task, self.learner.model, snapshot)
+
     def refresh(self, events: int) -> bool:
-        return self.student.refresh(events)
+        return self.learner.refresh(events)
 
     def model(self, version: int, now: float) -> Snapshot:
-        self.detector.published(version)
-        return self._snapshot(self.student.export(), version, now)
+        for detector in self._detectors:
+            detector.published(version)
+        return self._snapshot(self.learner.model.state(), version, now)
 
     def checkpoint(self, version: int, now: float) -> Snapshot:
-        return self._snapshot(self.student.checkpoint(), version, now)
+        return self._snapshot(self.state(), version, now)
 
     def _snapshot(self, tensors: Tensors, version: int, now: float) -> Snapshot:
-        task = self._task
-        manifest = Manifest(version, signature(task), list(task.labels), self.learned, 0, now)
-        manifest.question, manifest.teacher = task.question(), fingerprint(task)
-        manifest.provenance = [part.provenance for part in self.student.parts]
+        manifest = Manifest(
+            version=version,
+            student=signature(self._task),
+            labels=list(self._task.labels),
+            lessons=self.learned,
+            labels_offset=0,
+            created_at=now,
+            question=self._task.question(),
+            teacher=fingerprint(self._task),
+            provenance=[part.provenance for part in self.learner.model.pretrained],
+        )
         return Snapshot(manifest, tensors)
-
-    def remember(self, examples: Sequence[Example]) -> None:
-        """Examples that a format-1 checkpoint has learned, though it kept no record of which."""
-        self._retract_corrected([e for e in self._lessons_of(examples)[0] if e.source == "teacher"])
-
-    def relearn_prompted(self, examples: Sequence[Example]) -> None:
-        self.student.reread(self._lessons_of(examples)[1])
 
     def start_from(self, examples: Sequence[tuple[str, Array]]) -> None:
         """Learn labelled texts in random order and small batches, so that the student also calibrates on them."""
@@ -76,56 +95,81 @@ class Training:
         size = max(EXAMPLE_BATCH, len(examples) // 100)
         for start in range(0, len(examples), size):
             texts, targets = zip(*examples[start : start + size], strict=True)
-            self._teach(Lessons(list(texts), np.array(targets), normalise(np.ones((len(texts), len(self._labels))))))
-            self.student.refresh(0)
-
-    def _lessons_of(self, examples: Iterable[Example]) -> tuple[list[Example], Lessons]:
-        """A correction teaches several times over, so that it outranks the teacher."""
-        taught = []
-        for example in examples:
-            if self._labels.stored(example.label) is None:
-                continue
-            if example.source == "person":
-                self._corrected[hash(example.text)] = True
-                taught += [example] * CORRECTION_WEIGHT
-            elif hash(example.text) not in self._corrected:
-                taught.append(example)
-        shape, vector = (len(taught), len(self._labels)), self._labels.vector
-        # Corrections are picked for being wrong, so like a surge they say nothing of what a tier is worth.
-        guesses = [example.guesses.get(QUESTION) or Guess({}, {}, surge=1) for example in taught]
-        return taught, Lessons(
-            [example.text for example in taught],
-            normalise(np.reshape([vector(example.answers[QUESTION]) for example in taught], shape)),
-            normalise(np.reshape([vector(guess.mix) for guess in guesses], shape) + 1e-5),
-            np.array([guess.surge for guess in guesses]),
-            [example.features for example in taught],
-        )
+            self.learner.learn(Examples.of(texts, np.array(targets)))
+            self.learner.refresh(0)
+        self.learned += len(examples)
 
     def learn(self, examples: Sequence[Example], now: float) -> list[tuple[Alarm, TeacherChange]]:
-        (taught, lessons), found = self._lessons_of(examples), []
-        for example, target, mix in zip(taught, lessons.targets, lessons.mixes, strict=True) if self._watching else ():
+        """Learn them in order, and say where the teacher has changed its mind.
+
+        A correction replaces whatever was learned for its text. The same one again changes nothing.
+        """
+        found = []
+        for source, run in itertools.groupby(self._with_a_label(examples), attrgetter("source")):
+            given = list(run)
+            if not (news := self._news(given if source == "teacher" else _last_of_each_text(given))):
+                continue
+            batch = self._batch(news)
+            if source == "teacher" and self._watching:
+                found += self._detect(news, batch, now)
+            replaced = np.array([self._labels.vector(self._record.note(example)) for example in news])
+            if replaced.any():
+                self.learner.retract(replace(batch, targets=replaced)[replaced.any(axis=1)])
+            self.learner.learn(self._weighted(news, batch))
+            self.learned += len(news)
+        return found
+
+    def remember(self, examples: Sequence[Example]) -> None:
+        """Only record these: a format-1 checkpoint has learned them, though it kept no record of which."""
+        for example in self._with_a_label(examples):
+            if self._record.is_news(example):
+                self._record.note(example)
+
+    def relearn_prompted(self, examples: Sequence[Example]) -> None:
+        """Rebuild the prompted tiers from those of these learned examples that no correction has replaced."""
+        labelled = self._with_a_label(examples)
+        corrections = _last_of_each_text(example for example in labelled if example.source == "person")
+        corrected = {example.text for example in corrections}
+        if standing := self._news(example for example in labelled if example.text not in corrected) + corrections:
+            self.learner.relearn_prompted(self._weighted(standing, self._batch(standing)))
+
+    def _with_a_label(self, examples: Iterable[Example]) -> list[Example]:
+        return [example for example in examples if self._labels.stored(example.label) is not None]
+
+    def _news(self, examples: Iterable[Example]) -> list[Example]:
+        return [example for example in examples if self._record.is_news(example)]
+
+    def _batch(self, examples: list[Example]) -> Examples:
+        vector = self._labels.vector
+        # Corrections are picked for being wrong, so like a surge they say nothing of what a tier is worth.
+        guesses = [example.guesses.get(QUESTION) or Guess({}, {}, surge=1) for example in examples]
+        return Examples(
+            features=Features([example.text for example in examples], [example.features for example in examples]),
+            targets=normalise(np.array([vector(example.answers[QUESTION]) for example in examples])),
+            mixes=normalise(np.array([vector(guess.mix) for guess in guesses]) + 1e-5),
+            surges=np.array([guess.surge for guess in guesses]),
+        )
+
+    def _weighted(self, examples: list[Example], batch: Examples) -> Examples:
+        times = [self._record.correction_weight if example.source == "person" else 1 for example in examples]
+        return batch[np.repeat(np.arange(len(batch)), times)]
+
+    def _detect(self, examples: list[Example], batch: Examples, now: float) -> list[tuple[Alarm, TeacherChange]]:
+        found = []
+        for example, target, mix in zip(examples, batch.targets, batch.mixes, strict=True):
             if QUESTION not in example.guesses:
                 continue
             guess = normalise(self._labels.vector(example.guesses[QUESTION].probabilities) + 1e-5)
-            if alarm := self.detector.update(guess, mix, example.model_version, int(target.argmax())):
-                alarm.event_id, alarm.position = example.event_id, example.position
-                found.append((alarm, TeacherChange(now, **alarm.details)))
-                if change := Relabelling.of(found[-1][1], self._labels.names):
-                    self.student.relabel(change)
-        if taught:
-            self._teach(lessons)
-            self._retract_corrected(taught)
+            answer = Answer(guess, mix, version=example.model_version, label=int(target.argmax()))
+            if alarm := first_alarm(self._detectors, answer):
+                alarm.event_id = example.event_id
+                alarm.position = example.position
+                change = TeacherChange(now, **alarm.details)
+                found.append((alarm, change))
+                if relabelling := Relabelling.of(change, self._labels.names):
+                    self.learner.relabel(relabelling)
         return found
 
-    def _retract_corrected(self, taught: list[Example]) -> None:
-        for example in taught:
-            text = example.text
-            if example.source == "teacher":
-                self._teachers[hash(text)] = self._labels.vector(example.answers[QUESTION]).astype(np.float32).tobytes()
-            elif wrong := self._teachers.pop(hash(text), None):
-                target = np.frombuffer(wrong, np.float32)[None]
-                self.student.retract(Lessons([text], target, np.ones_like(target)))
 
-    def _teach(self, lessons: Lessons) -> None:
-        self.student.learn(lessons)
-        self.learned += len(lessons)
+def _last_of_each_text(examples: Iterable[Example]) -> list[Example]:
+    return list({example.text: example for example in examples}.values())

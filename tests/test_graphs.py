@@ -36,7 +36,7 @@ def test_graph_is_close_to_pytorch_whatever_shares_its_batch(name, tickets):
     together = graph.encode(texts)
     assert error(together, exact.encode(texts)) < 0.2
     assert error(np.vstack([graph.encode([text]) for text in texts]), together) < 0.1
-    assert error(graph.label_vectors().T, exact.label_vectors().T) < 0.2
+    assert error(graph.label_vectors(ticket_task().labels).T, exact.label_vectors(ticket_task().labels).T) < 0.2
 
 
 def test_cpus_whose_sums_overflow_get_the_same_features(tickets, monkeypatch):
@@ -53,7 +53,7 @@ def test_other_architectures_run_in_pytorch():
 
 
 def test_text_is_cut_and_cannot_end_its_prompt():
-    prompts, _ = encoder(TIERS["t5"])._model
+    prompts, _ = encoder(TIERS["t5"]).load()
     empty, sly, long = prompts(["", "a </s> b <pad> <extra_id_0>", "word " * 1000])
     assert (sly.count(1), sly.count(0), sly[-1]) == (1, 0, 1)
     assert max(sly) < 32_000

@@ -9,18 +9,21 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from driftcache.common.errors import UserError
-from driftcache.drift.agreement import Tally
+from driftcache.common.records import QUESTION, Example
+from driftcache.consumers.training import Training
+from driftcache.drift.agreement import HorvitzThompson
+from driftcache.drift.base import Answer
 from driftcache.drift.teacher import MATURE, TeacherDetector
 from driftcache.evaluation.scoring import summarise
 from driftcache.evaluation.simulation import Timing, simulate
-from driftcache.learning import make_student
+from driftcache.learning import make_learner
 from driftcache.learning.mix import REMEMBERED_STRIDES, MixTracker
 from driftcache.learning.relabelling import Relabelling
 from driftcache.producers.datasets import Row
 from driftcache.producers.shifts import shifted
 from driftcache.task.labels import Labels
 from driftcache.task.presets import MINILM, NGRAMS
-from tests.support.parts import lessons_of, ticket_task
+from tests.support.parts import SMALL_T5, lessons_of, scores_of, ticket_task
 
 
 @pytest.fixture(scope="module")
@@ -67,12 +70,12 @@ def test_teachers_label_stands_against_any_surge(steady):
 def test_late_answer_counts_where_it_belongs(strides, size):
     flat, targets = np.full((16, 3), 1 / 3), np.eye(3)[[0] * 8]
     prompt, late = MixTracker(3), MixTracker(3)
-    prompt.told([prompt.follow(flat)[0]] * 8, flat[:8], targets)
+    prompt.update([prompt.follow(flat)[0]] * 8, flat[:8], targets)
     first = late.follow(flat)[0]
     for tracker in (prompt, late):
         for _ in range(strides):
             tracker.follow(flat[:size])
-    late.told([first] * 8, flat[:8], targets)
+    late.update([first] * 8, flat[:8], targets)
     assert late.mix[0] > 0.6
     assert late.mix == pytest.approx(prompt.mix, abs=0.12)
 
@@ -80,7 +83,7 @@ def test_late_answer_counts_where_it_belongs(strides, size):
 def test_answers_that_were_on_their_way_together_correct_a_bias_once():
     tracker, student = MixTracker(2), np.array([[0.55, 0.45]] * 4)
     for number in [tracker.follow(student)[0] for _ in range(60)]:
-        tracker.told([number] * 4, student, np.eye(2)[[0, 1, 0, 1]])
+        tracker.update([number] * 4, student, np.eye(2)[[0, 1, 0, 1]])
     assert tracker.evidence(student)[0] == pytest.approx([0.5, 0.5], abs=0.03)
 
 
@@ -88,9 +91,9 @@ def test_answers_that_were_on_their_way_together_correct_a_bias_once():
 def test_only_a_model_that_had_learned_a_label_can_be_surprised_by_it(known, alarmed):
     detector, mix, sure = TeacherDetector(["a", "b"]), np.full(2, 0.5), np.eye(2) * 0.98 + 0.01
     for label in [1] * known + [0] * 50:
-        detector.update(sure[label], mix, 1, label)
+        detector.update(Answer(sure[label], mix, 1, label))
     detector.published(2)
-    assert any(detector.update(sure[0], mix, 2, 1) for _ in range(100)) == alarmed
+    assert any(detector.update(Answer(sure[0], mix, 2, 1)) for _ in range(100)) == alarmed
 
 
 def test_alarms_say_what_changed(tickets, steady):
@@ -139,12 +142,12 @@ def test_budget_outranks_the_promise_and_the_summary_says_so(tickets):
 def test_estimate_is_unbiased_even_when_the_doubts_are_wrong():
     rng, errors, covered = np.random.default_rng(0), [], []
     for _ in range(200):
-        tally, doubts, chances = Tally(1e12), np.full(600, 0.02), rng.uniform(0.05, 0.6, 600)
-        wrong, asked = rng.random(600) < 0.2, rng.random(600) < chances
-        tally.add(doubts, chances, asked)
-        for chance, disagreed in zip(chances[asked], wrong[asked], strict=True):
-            tally.audit(0.02, chance, disagreed)
-        (low, middle, high), truth = tally.interval(), 1 - (wrong & ~asked).mean()
+        estimator, doubts, propensities = HorvitzThompson(1e12), np.full(600, 0.02), rng.uniform(0.05, 0.6, 600)
+        wrong, asked = rng.random(600) < 0.2, rng.random(600) < propensities
+        estimator.add(doubts, propensities, asked)
+        for propensity, disagreed in zip(propensities[asked], wrong[asked], strict=True):
+            estimator.audit(0.02, propensity, disagreed)
+        (low, middle, high), truth = estimator.interval(), 1 - (wrong & ~asked).mean()
         errors.append(middle - truth)
         covered.append(low <= truth <= high)
     assert abs(np.mean(errors)) < 0.005
@@ -179,11 +182,25 @@ def test_examples_give_a_head_start(steady, tmp_path):
 def test_tier_works_only_where_it_helps(steady, helps):
     rng, names = random.Random(0), list(ticket_task().labels)
     rows = [row if helps else replace(row, gold=rng.choice(names)) for row in steady[:600]]
-    student = make_student(ticket_task(student={"tiers": [NGRAMS, MINILM], "store_features": True}))
+    student = make_learner(ticket_task(student={"tiers": [NGRAMS, MINILM], "store_features": True}))
     for start in range(0, 600, 20):
         student.learn(lessons_of(rows[start : start + 20]))
         student.refresh(start)
-    assert student.guess(["nothing like the others"], np.ones(6)).tier.tolist() == [int(helps)]
+    assert scores_of(student.model, ["nothing like the others"]).tier.tolist() == [int(helps)]
+
+
+def test_prompted_tier_is_rebuilt_for_new_labels_while_others_carry_over(tickets):
+    student = {"tiers": [NGRAMS, {"kind": "prompted", "model": SMALL_T5}]}
+    examples = [Example(row.text, {QUESTION: {row.gold: 1.0}}, "teacher") for row in tickets[:40]]
+    old = Training(ticket_task(student=student))
+    old.learn(examples, 0)
+    old.refresh(0)
+    new = Training(ticket_task(student=student, labels=[*reversed(ticket_task().labels), "legal"]))
+    assert new.resume(old.checkpoint(1, 0))
+    new.relearn_prompted(examples[:10])
+    assert new.refresh(0)
+    assert new.learner.heads[0].counts.tolist() == [*old.learner.heads[0].counts[::-1], 0]
+    assert new.learner.heads[1].counts.sum() == pytest.approx(10)
 
 
 @given(st.lists(st.lists(st.floats(1e-9, 1), min_size=3, max_size=3), min_size=1, max_size=40), st.integers(0, 2))
@@ -191,7 +208,7 @@ def test_mix_stays_a_distribution_that_rules_no_label_out(rows, answer):
     tracker, evidence = MixTracker(3), np.array(rows)
     for _ in range(5):
         number, mixes, surges = tracker.follow(evidence)
-        tracker.told([number] * len(rows), evidence, np.eye(3)[[answer] * len(rows)])
+        tracker.update([number] * len(rows), evidence, np.eye(3)[[answer] * len(rows)])
         assert mixes.sum(axis=1) == pytest.approx(np.ones(len(rows)))
         assert (mixes > 0).all()
         assert ((surges > -1e-9) & (surges < 1)).all()
@@ -211,5 +228,5 @@ def test_teacher_ends_a_surge_that_only_the_students_bias_keeps_up():
     for stride in range(60):
         number = tracker.follow(tracker.evidence(student))[0]
         if stride >= 5:
-            tracker.told([number], student[:1], np.array([[0.9, 0.1]]))
+            tracker.update([number], student[:1], np.array([[0.9, 0.1]]))
     assert (tracker.bias * tracker.mix).argmax() == 0

@@ -13,7 +13,7 @@ from driftcache.common.arrays import cross_entropy, softmax, unit_rows
 from driftcache.common.errors import UserError
 from driftcache.features import make_encoder
 from driftcache.features.hub import model_file
-from driftcache.learning.gradient import make_learner
+from driftcache.learning.gradient import make_gradient_tier
 from driftcache.task.presets import MINILM, PINNED
 from driftcache.task.student import TierSettings
 from tests.support.parts import SMALL_ENCODER, lessons_of, ticket_task
@@ -73,10 +73,13 @@ def test_unknown_pooling_is_refused(folder):
 def test_narrow_similarities_are_stretched(tickets):
     e5, minilm = encoder("intfloat/e5-small-v2"), encoder(SMALL_ENCODER)
     lessons = lessons_of(tickets[:60])
-    features = e5.encode(lessons.texts)
+    features = e5.encode(lessons.features.texts)
     derived, fixed = (
         cross_entropy(softmax(features @ vectors), lessons.targets).mean()
-        for vectors in (e5.label_vectors(), 20 * e5.encode(ticket_task().label_texts()).T)
+        for vectors in (
+            e5.label_vectors(dict(zip(ticket_task().labels, ticket_task().label_texts(), strict=True))),
+            20 * e5.encode(ticket_task().label_texts()).T,
+        )
     )
     assert derived < 0.8 * fixed
     assert (e5.fits(""), minilm.fits("")) == (False, True)
@@ -148,7 +151,7 @@ def test_pickled_weights_are_refused_with_no_call_to_convert_them(hub, folder):
         with pytest.raises(UserError, match="no weights in the safetensors format"):
             encoder(model).encode(TEXTS)
     with pytest.raises(UserError, match="no weights in the safetensors format"):
-        make_learner(TierSettings(kind="finetuned", model="acme/model"), ticket_task())
+        make_gradient_tier(TierSettings(kind="finetuned", model="acme/model"), ticket_task())
     assert all(path.startswith("/acme/model/resolve/") and not path.endswith(".bin") for path in hub.asked)
 
 

@@ -1,24 +1,29 @@
 """The papers' formulas against values worked by hand, and their procedures."""
 
+import gzip
 import math
 
 import numpy as np
 import pytest
 import torch
 
+from driftcache.consumers.training import Training
 from driftcache.evaluation.scoring import area_under_curve, recall_and_f1, repeat_last_label
 from driftcache.evaluation.simulation import simulate
-from driftcache.learning import make_student
-from driftcache.learning.gradient import make_learner
+from driftcache.features.batch import Features
+from driftcache.learning import make_learner, make_model
+from driftcache.learning.gradient import make_gradient_tier
 from driftcache.papers.online_cascade import expected_cost
-from driftcache.selection import make_policy
+from driftcache.runtime.snapshots import Snapshot
+from driftcache.selection import make_selector
 from driftcache.selection.base import View
 from driftcache.selection.pacing import Pace
-from driftcache.selection.thresholds import Threshold
+from driftcache.selection.rule import RULES
 from driftcache.task.policy import PolicySettings
 from driftcache.task.presets import NGRAMS
 from driftcache.task.student import TierSettings
-from tests.support.parts import QUICK, SMALL_ENCODER, lessons_of, ticket_task
+from tests.support.format1 import FOLDER
+from tests.support.parts import QUICK, SMALL_ENCODER, lessons_of, scores_of, ticket_task
 
 EVEN = np.full(6, 1 / 6)
 
@@ -28,12 +33,11 @@ def pace(behind=0):
 
 
 def policy(name):
-    task = ticket_task(policy={"name": name})
-    return make_policy(task, make_student(task))
+    return make_selector(ticket_task(policy={"name": name}))
 
 
-def view(texts, probabilities=None, version=0):
-    return View(texts, np.array(probabilities), None, EVEN, version)
+def view(texts, probabilities=None, version=0, model=None):
+    return View(Features(texts), np.array(probabilities), EVEN, np.ones(6), model, version)
 
 
 def test_margin_and_entropy():
@@ -45,22 +49,22 @@ def test_margin_and_entropy():
 def test_coreset_remembers_only_what_was_sent():
     coreset, texts = policy("coreset"), ["My invoice is wrong", "Penguins live on ice"]
     assert coreset.values(view(texts)).tolist() == [-1, -1]
-    coreset.asked(np.array([True, False]))
+    coreset.update(view(texts), np.array([True, False]))
     assert coreset.values(view(texts)) == pytest.approx([1, 0], abs=0.15)
 
 
 def test_committee_counts_dissent_among_four_earlier_versions():
     committee = policy("committee")
-    student, texts = committee.student, ["x"] * 100
+    student, texts = make_model(ticket_task()), ["x"] * 100
     for version, favourite in enumerate([5, 0, 0, 1, 2, 0]):
-        student.restore(student.export() | {"tier0.biases": 99 * np.eye(6, dtype=np.float32)[favourite]})
-        values = committee.values(view(texts, student.guess(texts, EVEN).probabilities, version))
+        student.restore(student.state() | {"tier0.biases": 99 * np.eye(6, dtype=np.float32)[favourite]})
+        values = committee.values(view(texts, scores_of(student, texts).probabilities, version, student))
     assert set(values) == {0.5}
-    assert student.guess(["x"], EVEN).probabilities.argmax() == 0
+    assert scores_of(student, ["x"]).probabilities.argmax() == 0
 
 
 @pytest.mark.parametrize(
-    ("rule", "urgency", "behind", "chance"),
+    ("rule", "urgency", "behind", "propensity"),
     [
         ("fixed", 4.1, 0, 1),
         ("fixed", 3.9, 0, 0),
@@ -74,17 +78,17 @@ def test_committee_counts_dissent_among_four_earlier_versions():
         ("scaled", 4, 0, 0),
     ],
 )
-def test_threshold_rules(rule, urgency, behind, chance):
+def test_threshold_rules(rule, urgency, behind, propensity):
     """The last eight values have mean 5 and deviation 2, so Equation 4.1 with z = 0.8 gives 6.6."""
-    threshold = Threshold(PolicySettings(rule=rule, history=8), fixed=4, z=0.8)
-    chances = threshold.chances(np.array([100, 2, 4, 4, 4, 5, 5, 7, 9, urgency], float), pace(behind))
-    assert chances[-1] == pytest.approx(chance)
+    threshold = RULES.load(rule)(PolicySettings(history=8), fixed=4, z=0.8)
+    propensities = threshold.propensities(np.array([100, 2, 4, 4, 4, 5, 5, 7, 9, urgency], float), pace(behind))
+    assert propensities[-1] == pytest.approx(propensity)
 
 
 def test_smoothing_carries_over_batches():
-    threshold = Threshold(PolicySettings(rule="fixed", smoothing=0.3), fixed=5.09, z=0)
-    assert threshold.chances(np.array([0.0, 10]), pace()).tolist() == [0, 0]  # 0, 3
-    assert threshold.chances(np.array([10.0, 5]), pace()).tolist() == [1, 0]  # 5.1, 5.07
+    threshold = RULES.load("fixed")(PolicySettings(smoothing=0.3), fixed=5.09, z=0)
+    assert threshold.propensities(np.array([0.0, 10]), pace()).tolist() == [0, 0]  # 0, 3
+    assert threshold.propensities(np.array([10.0, 5]), pace()).tolist() == [1, 0]  # 5.1, 5.07
 
 
 def test_cascade_cost_objective():
@@ -112,19 +116,19 @@ def test_neural_caching_warms_up_retrains_on_schedule_and_spends_the_rest_last(t
 def test_window_forgets_old_labels(tickets):
     bugs, sales = ([row for row in tickets if row.gold == label][:50] for label in ("bug", "sales"))
     for window, label in ((100, 1), (50, 3)):
-        student = make_student(ticket_task(student={"kind": "retrained", "tiers": [NGRAMS], "window": window}))
+        student = make_learner(ticket_task(student={"kind": "retrained", "tiers": [NGRAMS], "window": window}))
         student.learn(lessons_of(bugs + sales))
         student.refresh(1000)
-        assert student.guess([bugs[0].text], EVEN).probabilities.argmax() == label
+        assert scores_of(student.model, [bugs[0].text]).probabilities.argmax() == label
 
 
 def test_lora_is_rank_16_at_a_quarter_on_q_k_v_o_and_scores_long_labels():
     task = ticket_task(labels=["card arrival", "card linking", "card"])
-    lora = make_learner(TierSettings(kind="lora", model="google-t5/t5-small"), task)
+    lora = make_gradient_tier(TierSettings(kind="lora", model="google-t5/t5-small"), task)
     assert {name.split(".")[-4] for name in lora.trainable} == set("qkvo")
     query = lora.network.encoder.block[0].layer[0].SelfAttention.q
     assert (query.r["default"], query.scaling["default"]) == (16, 0.25)
-    assert len(set(lora.predict(["Where is my card?"])[0])) == 3
+    assert len(set(lora.predict(Features(["Where is my card?"]))[0])) == 3
 
 
 def test_online_cascade_opens_its_gates_at_first_and_defers_less_when_calls_cost_more(tickets):
@@ -141,8 +145,7 @@ def test_online_cascade_opens_its_gates_at_first_and_defers_less_when_calls_cost
 @pytest.mark.parametrize(("rate", "adopted"), [(5e-3, True), (1e-9, False)])
 def test_adapter_serves_only_if_it_beats_the_serving_model(rate, adopted, tickets):
     adapter = {"kind": "lora", "model": SMALL_ENCODER} | QUICK | {"learning_rate": rate, "epochs": 3}
-    student = make_student(ticket_task(student={"kind": "tuned", "tiers": [NGRAMS, adapter]}))
-    student.may_train_in_background = True
+    student = make_learner(ticket_task(student={"kind": "tuned", "tiers": [NGRAMS, adapter]}), in_background=True)
     student.learn(lessons_of(tickets[:100]))
     if not adopted:
         student.refresh(100)  # The serving model is competent, and the adapter learns nothing.
@@ -150,6 +153,20 @@ def test_adapter_serves_only_if_it_beats_the_serving_model(rate, adopted, ticket
     assert student.refresh(200)
     student.learn(lessons_of(tickets[200:210]))
     assert student.refresh(210), "the heads go on while the adapter is fitted"
-    student._fitting.result(120)
+    student._fit.winner.result(120)
     assert student.refresh(210) == adopted
-    assert any(name.startswith("adapter.") for name in student.export()) == adopted
+    assert any(name.startswith("adapter.") for name in student.model.state()) == adopted
+    checkpoint = student.state()
+    student.restore(checkpoint)
+    assert any(name.startswith("adapter.") for name in checkpoint) == adopted
+    assert not student.refresh(210)
+
+
+def test_checkpoint_of_a_papers_student(tmp_path):
+    (tmp_path / "c").write_bytes(gzip.decompress((FOLDER / "retrained-checkpoint.safetensors.gz").read_bytes()))
+    stored = Snapshot.from_file(tmp_path / "c")
+    training = Training(ticket_task(student={"kind": "retrained", "tiers": [{"kind": "ngrams"}]}))
+    assert training.resume(stored)
+    resumed = training.checkpoint(1, 0).tensors
+    assert resumed["notebook.added"].tolist() == [120]
+    assert all(np.array_equal(resumed[name], tensor) for name, tensor in stored.tensors.items())

@@ -105,13 +105,13 @@ def ablation(bench: Bench) -> str:
         "tracking the mix": {"drift": {"track_mix": False}},
         "the `auto` policy (`margin` instead)": {"policy": {"name": "margin"}},
     }
-    patches = {
-        "the student's evidence in the tracker": ("driftcache.learning.mix.TRUST", 0),
-        "bias correction": ("driftcache.learning.mix.BIAS_START", 1e9),
-        "saving calls in a surge": ("driftcache.selection.auto.SURGE_DOUBT", 0),
-        "the reserve": ("driftcache.selection.pacing.RESERVE_EVENTS", 0),
-        "audits": ("driftcache.selection.auto.AUDIT_SHARE", 0),
-        "early exit": ("driftcache.learning.cascade.SURE", 2),
+    arguments: dict[str, dict[str, dict[str, Any]]] = {
+        "the student's evidence in the tracker": {"tracker": {"trust": 0}},
+        "bias correction": {"tracker": {"bias_start": 1e9}},
+        "saving calls in a surge": {"policy": {"surge_doubt": 0}},
+        "the reserve": {"pacer": {"reserve_events": 0}},
+        "audits": {"policy": {"audit_share": 0}},
+        "early exit": {"model": {"exit_at": 2}},
     }
     streams = [("isear", "label"), ("isear", "none"), ("fever", "label"), ("fever", "none"), ("banking77", "none")]
     groups: dict[Any, Any] = {}
@@ -119,11 +119,11 @@ def ablation(bench: Bench) -> str:
         quick: dict[str, Any] = {"budgets": [600 if data == "banking77" else 2000], "seeds": (0,)}
         whole = groups["nothing", data, shift] = bench.trials(data, shift, **quick)
         groups |= {(name, data, shift): bench.trials(data, shift, **quick, **given) for name, given in settings.items()}
-        groups |= {(name, data, shift): Probe.of(whole, patches=(patch,)) for name, patch in patches.items()}
+        groups |= {(name, data, shift): Probe.with_arguments(whole, given) for name, given in arguments.items()}
     runs = bench.run(groups)
     rows = [["Without", *(f"{data}, {STREAMS[shift]}" for data, shift in streams)]]
     rows.append(["nothing", *(short(auc(runs["nothing", *stream])) for stream in streams)])
-    for name in [*settings, *patches]:
+    for name in [*settings, *arguments]:
         rows.append([name, *(f"{auc(runs[name, *s]) - auc(runs['nothing', *s]):+.3f}" for s in streams)])
     return markdown(rows)
 

@@ -1,9 +1,7 @@
 """Trials that alter the method or the stream in ways that only a benchmark needs, or that measure more."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,12 +10,11 @@ from driftcache.common.records import SELECTED
 from driftcache.evaluation.scoring import Summary, codes, summarise
 from driftcache.evaluation.trials import Trial
 from driftcache.producers.shifts.base import Stream
+from driftcache.task.file import PARTS
 
 
 @dataclass(frozen=True)
 class Probe(Trial):
-    patches: tuple[tuple[str, Any], ...] = ()
-    """Constants to set, by their dotted names."""
     exact_teacher: bool = False
     window: tuple[int, int] | None = None
     """Where to measure recall. By default, between the stream's two changes."""
@@ -26,8 +23,12 @@ class Probe(Trial):
     def of(cls, trials: list[Trial], **extras: Any) -> list["Probe"]:
         return [cls(**vars(trial), **extras) for trial in trials]
 
+    @classmethod
+    def with_arguments(cls, trials: list[Trial], by_part: dict[str, dict[str, Any]]) -> list["Probe"]:
+        return [cls(**vars(trial) | {"task": trial.task.with_arguments(**by_part)}) for trial in trials]
+
     def key(self) -> str:
-        return f"{super().key()} {self.patches} {self.exact_teacher} {self.window}"
+        return f"{super().key()} {[self.task.arguments(part) for part in PARTS]} {self.exact_teacher} {self.window}"
 
     def stream(self) -> Stream:
         stream = super().stream()
@@ -36,10 +37,7 @@ class Probe(Trial):
         return stream
 
     def summary(self, store_features: bool) -> Summary:
-        with ExitStack() as stack:
-            for name, value in self.patches:
-                stack.enter_context(mock.patch(name, value))
-            run = self.run(store_features)
+        run = self.run(store_features)
         answers, teacher, gold = codes(run)
         extras: Summary = {}
         if self.exact_teacher:

@@ -9,9 +9,10 @@ from benchmarks.cluster import Process
 from benchmarks.peer import run_peer
 from benchmarks.speed.rig import Lab, seconds_for
 from driftcache.features import networks
+from driftcache.features.batch import Features
 from driftcache.features.tokens import tokenise
-from driftcache.learning.gradient import make_learner
-from driftcache.learning.gradient.network import Network
+from driftcache.learning.gradient import make_gradient_tier
+from driftcache.learning.gradient.finetuned import FineTuned
 from driftcache.task.presets import MINILM, T5
 from driftcache.task.student import TierSettings
 
@@ -31,11 +32,11 @@ def jevstiller(lab: Lab) -> float:
 
 def thesis_loop(lab: Lab, bfloat16: bool = False) -> float:
     """Only its answers are timed, and none of its retraining."""
-    student, texts = make_learner(TierSettings(kind="lora", model=T5), lab.bench.task("isear")), lab.texts(30)
-    assert isinstance(student, Network)
+    student, texts = make_gradient_tier(TierSettings(kind="lora", model=T5), lab.bench.task("isear")), lab.texts(30)
+    assert isinstance(student, FineTuned)
     student.mixed_precision &= bfloat16
-    student.predict(texts[:1])
-    return len(texts) / seconds_for(lambda: [student.predict([text]) for text in texts])
+    student.predict(Features(texts[:1]))
+    return len(texts) / seconds_for(lambda: [student.predict(Features([text])) for text in texts])
 
 
 def stock_faust(lab: Lab, count: int = 20_000) -> float:

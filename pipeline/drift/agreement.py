@@ -2,7 +2,7 @@
 
 An event that the student answers counts for the student's own doubt. Each audited event then corrects
 that by its surprise, weighted by the odds against its being asked about. The sum is unbiased however
-wrong the doubts are, provided that every event had some chance of being asked about.
+wrong the doubts are, provided that every event had a propensity above zero.
 """
 
 import math
@@ -11,31 +11,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftcache.common.arrays import Array
+from driftcache.common.state import Kept, Stateful
 
 WIDTH = 2.2
 """Deviations each way for a 95% interval: more than 1.96, since a few weighted audits make a skewed sum."""
-LEAST_CHANCE = 1e-5
+LEAST_PROPENSITY = 1e-5
 MISJUDGED = 0.01
 """Added to each event's variance: a rare disagreement among the surest events may not have been seen yet."""
 
 
 @dataclass
-class Tally:
-    """Sums over events, in which older ones fade by a factor of e every `memory` events."""
+class HorvitzThompson(Stateful):
+    """The Horvitz-Thompson estimator, as sums in which older events fade by a factor of e every `memory` events."""
 
     memory: float
-    events: float = 0
-    doubt: float = 0
-    correction: float = 0
-    expected_variance: float = 0
-    seen_variance: float = 0
-    unaudited: float = 0
-    """Events that had no chance of an audit, or whose call failed. Nothing is known about them."""
+    events: Kept[float] = 0
+    doubt: Kept[float] = 0
+    correction: Kept[float] = 0
+    expected_variance: Kept[float] = 0
+    seen_variance: Kept[float] = 0
+    unaudited: Kept[float] = 0
+    """Events that could not be audited, or whose call failed. Nothing is known about them."""
 
-    def add(self, doubts: Array, chances: Array, asked: Array) -> None:
+    def add(self, doubts: Array, propensities: Array, asked: Array) -> None:
         fade = math.exp(-len(doubts) / self.memory)
-        audited = chances >= LEAST_CHANCE
-        odds = (1 - chances[audited]) / chances[audited]
+        audited = propensities >= LEAST_PROPENSITY
+        odds = (1 - propensities[audited]) / propensities[audited]
         spread = doubts * (1 - doubts) + MISJUDGED
         self.events = fade * self.events + len(doubts)
         self.doubt = fade * self.doubt + float(doubts[~asked].sum())
@@ -44,15 +45,15 @@ class Tally:
         self.expected_variance = fade**2 * self.expected_variance + float(spread[audited] @ odds)
         self.seen_variance *= fade**2
 
-    def audit(self, doubt: float, chance: float, disagreed: bool | None) -> None:
+    def audit(self, doubt: float, propensity: float, disagreed: bool | None) -> None:
         """`disagreed` is None where the call gave no label, so that the student's answer stood."""
         if disagreed is None:
             self.doubt += doubt
             self.unaudited += 1
-        elif chance >= LEAST_CHANCE:
-            weighted = (disagreed - doubt) / chance
-            self.correction += weighted * (1 - chance)
-            self.seen_variance += weighted**2 * (1 - chance)
+        elif propensity >= LEAST_PROPENSITY:
+            weighted = (disagreed - doubt) / propensity
+            self.correction += weighted * (1 - propensity)
+            self.seen_variance += weighted**2 * (1 - propensity)
 
     @property
     def disagreements(self) -> float:

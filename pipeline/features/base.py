@@ -1,28 +1,19 @@
 """What every encoder provides."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from driftcache.common.arrays import Array
-from driftcache.task.file import Task
 from driftcache.task.student import TierSettings
 
 SIMILARITY_SCALE = 20.0
 
 
-class Encoder(ABC):
-    """Creating one is cheap: the model loads when it is first needed."""
-
-    sparse = prompted = False
-
-    def __init__(self, tier: TierSettings, task: Task) -> None:
-        self.tier, self.task = tier, task
-
-    @property
-    def identity(self) -> str:
-        """Everything but the text that the features depend on."""
-        return f"{self.tier.kind} {self.tier.model}"
+class Pretrained:
+    """A part that may stand on pretrained weights."""
 
     @property
     def provenance(self) -> str:
@@ -30,11 +21,40 @@ class Encoder(ABC):
         return ""
 
     def fits(self, provenance: str) -> bool:
-        """Whether weights that were learned on an encoder of that provenance can serve on this one.
+        """Whether weights that were learned on a part of that provenance can serve on this one.
 
         Models of format 1 record none. Their encoders were mean-pooled, at `SIMILARITY_SCALE`, of an unknown commit.
         """
         return provenance in ("", self.provenance)
+
+
+class Encoder(Pretrained, ABC):
+    """Turns texts into features, and never changes. Creating one is cheap: the model loads when it is first needed.
+
+    Args:
+        prompt: The question that a `prompted` encoder puts each text into. The others ignore it.
+    """
+
+    sparse = False
+    prompted = False
+
+    def __init__(self, tier: TierSettings, prompt: str = "") -> None:
+        self.tier = tier
+        self.prompt = prompt
+
+    @property
+    def identity(self) -> str:
+        """Everything but the text that the features depend on."""
+        return f"{self.tier.kind} {self.tier.model}"
+
+    @cached_property
+    def key(self) -> str:
+        """A short form of `identity`, under which features travel."""
+        return hashlib.sha256(self.identity.encode()).hexdigest()[:8]
+
+    @cached_property
+    def width(self) -> int:
+        return self.encode(["ready"]).shape[1]
 
     def similarity_scale(self) -> float:
         """Turns the cosine between a text and a label into a logit."""
@@ -44,7 +64,7 @@ class Encoder(ABC):
     def encode(self, texts: Sequence[str]) -> Any:
         """One row of features a text: an array, or a CSR matrix where `sparse` is set."""
 
-    def label_vectors(self) -> Array:
-        """One column a label, such that `features @ vectors` are zero-shot logits."""
-        vectors = self.encode(self.task.label_texts()).T * self.similarity_scale()
+    def label_vectors(self, labels: Mapping[str, str]) -> Array:
+        """One column a label, such that `features @ vectors` are zero-shot logits. `labels` has their wordings."""
+        vectors = self.encode(list(labels.values())).T * self.similarity_scale()
         return vectors.toarray() if self.sparse else vectors

@@ -1,7 +1,13 @@
 """What the encoders that run a pretrained network share."""
 
+import threading
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 from driftcache.features.base import Encoder
 from driftcache.features.graphs import runs_as_graph
@@ -9,11 +15,42 @@ from driftcache.features.hub import commit_of, version_of
 from driftcache.task.presets import PINNED
 
 
+@dataclass
+class _Shared:
+    model: Any = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_LOADED: WeakValueDictionary[str, _Shared] = WeakValueDictionary()
+"""By identity. A model stays in memory for as long as an encoder uses it."""
+_LOOKING_UP = threading.Lock()
+
+
 class FrozenNetwork(Encoder):
-    """Runs as an int8 graph where one is written for the model, and otherwise in PyTorch."""
+    """Runs as an int8 graph where one is written for the model, and otherwise in PyTorch.
+
+    A process loads each model once, for all encoders of the same identity.
+    """
 
     architectures: ClassVar[list[dict[str, Any]]]
     """The settings in `config.json` that the graph is written for."""
+
+    @abstractmethod
+    def load(self) -> Any: ...
+
+    @cached_property
+    def _shared(self) -> _Shared:
+        identity = self.identity
+        with _LOOKING_UP:
+            return _LOADED.setdefault(identity, _Shared())
+
+    @contextmanager
+    def loaded(self) -> Iterator[Any]:
+        """What `load` gave, for one thread at a time: a tokenizer is set up anew for each use."""
+        shared = self._shared
+        with shared.lock:
+            shared.model = shared.model or self.load()
+            yield shared.model
 
     @cached_property
     def commit(self) -> str | None:

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from driftcache.common.arrays import Array
 from driftcache.features.base import Encoder
 from driftcache.features.tokens import MAX_CHARACTERS
+from driftcache.task.student import TierSettings
 
 BITS = 15
 STEM = 5
@@ -27,6 +28,10 @@ class HashedNgrams(Encoder):
 
     def encode(self, texts: Sequence[str]) -> csr_array:
         return hashed_ngrams(texts)
+
+
+NGRAMS = HashedNgrams(TierSettings(kind="ngrams"))
+"""For the parts that read n-grams whatever the student's tiers are."""
 
 
 def hashed_ngrams(texts: Sequence[str]) -> csr_array:

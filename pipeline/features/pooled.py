@@ -57,8 +57,7 @@ class PooledEncoder(FrozenNetwork):
         cosine = float((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)].mean())
         return SIMILARITY_SCALE * max(1, USUAL_RANGE / max(1 - cosine, LEAST_RANGE))
 
-    @cached_property
-    def _model(self) -> tuple[Any, Callable[[Ids], Array]]:
+    def load(self) -> tuple[Any, Callable[[Ids], Array]]:
         name = self.tier.model
         if self.as_graph:
             from driftcache.features.graphs.bert import Bert
@@ -72,12 +71,14 @@ class PooledEncoder(FrozenNetwork):
         tokenizer, network = networks.load(name, AutoModel, dtype, revision=self.commit)
         encoder = network.get_encoder() if network.config.is_encoder_decoder else network
 
+        modes = self.pooling
+
         def pooled(ids: Ids) -> Any:
             batch = networks.inputs(ids)
-            return networks.pool(encoder(**batch).last_hidden_state, batch["attention_mask"], self.pooling)
+            return networks.pool(encoder(**batch).last_hidden_state, batch["attention_mask"], modes)
 
         return tokenizer.backend_tokenizer, lambda ids: networks.run(pooled, ids)
 
     def encode(self, texts: Sequence[str]) -> Array:
-        tokenizer, network = self._model
-        return unit_rows(network(tokenise(tokenizer, texts)))
+        with self.loaded() as (tokenizer, network):
+            return unit_rows(network(tokenise(tokenizer, texts)))

@@ -2,7 +2,7 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class StoredEncoder(Encoder):
     """Wraps an encoder. Rows are keyed by a hash of the model, the prompt and the text; no text is kept."""
 
     def __init__(self, encoder: Encoder) -> None:
-        super().__init__(encoder.tier, encoder.task)
+        super().__init__(encoder.tier, encoder.prompt)
         self._encoder = encoder
         self._store = FeatureStore()
         self.prompted = encoder.prompted
@@ -72,10 +72,10 @@ class StoredEncoder(Encoder):
     def encode(self, texts: Sequence[str]) -> Array:
         return self._rows("text", texts, self._encoder.encode)
 
-    def label_vectors(self) -> Array:
-        labels = repr(self.task.label_texts())
-        flat = self._rows("labels", [labels], lambda _: self._encoder.label_vectors().reshape(1, -1))
-        return flat.reshape(-1, len(self.task.labels))
+    def label_vectors(self, labels: Mapping[str, str]) -> Array:
+        key = repr(list(labels.values()))
+        flat = self._rows("labels", [key], lambda _: self._encoder.label_vectors(labels).reshape(1, -1))
+        return flat.reshape(-1, len(labels))
 
     def _rows(self, kind: str, texts: Sequence[str], compute: Callable[[list[str]], Array]) -> Array:
         scope = f"{kind}\0{self.identity}\0"

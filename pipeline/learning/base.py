@@ -1,129 +1,138 @@
-"""What every student provides."""
+"""The two halves of a student: the model that answers, and the learner that makes the next model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
 from driftcache.common.arrays import Array, Tensors
-from driftcache.common.errors import UserError
+from driftcache.common.state import Stateful
+from driftcache.features.base import Pretrained
+from driftcache.features.batch import Features
 from driftcache.learning.relabelling import Relabelling
+from driftcache.learning.shortcuts import Route, Shortcuts
 from driftcache.task.file import Task
 
-WIRE = np.dtype("<f2")
-"""How features travel with a request."""
+
+@dataclass(frozen=True)
+class Conditions:
+    """What decides how far up the tiers an event goes. A model of one tier needs none of it."""
+
+    mix: Array
+    """The weight that each label's probability is going to get."""
+    shedding: float = 0
+    """Load shedding: from 0 to 1, how hard to avoid the costly tiers."""
+    shortcuts: Shortcuts | None = None
+    teacher_share: float = 0
+    """The share of events that the budget lets the teacher have. A shortcut must not hide those."""
+
+    @classmethod
+    def even(cls, labels: int) -> "Conditions":
+        return cls(np.full(labels, 1 / labels))
 
 
 @dataclass
-class Guesses:
+class Scores:
+    """What a model made of a batch. Each array has one row an event."""
+
+    features: Features
     probabilities: Array
-    """One row an event, before the stream's label mix is taken into account."""
+    """Before the stream's label mix is taken into account."""
     tier: Array
-    """Which tier answered each event."""
+    """Which tier answered."""
     deferral: Array | None = None
-    """From 0 to 1, how much the student itself wants the teacher. Only some students say."""
-    hurried: Array = field(default_factory=lambda: np.zeros(0, bool))
-    """Which events overload kept from a costlier tier. Empty where none."""
-    features: Tensors = field(default_factory=dict)
-    """By encoder, one row an event. A row is NaN where the event did not get that far."""
+    """From 0 to 1, how much the model itself wants the teacher. Only some models say."""
+    shed: Array = field(default_factory=lambda: np.zeros(0, bool))
+    """Which events load shedding kept from a costlier tier. Empty where none."""
+    route: Route | None = None
+    """What `Shortcuts.update` can learn from the whole batch."""
 
-    def __getitem__(self, rows: slice) -> "Guesses":
-        deferral = None if self.deferral is None else self.deferral[rows]
-        features = {key: whole[rows] for key, whole in self.features.items()}
-        return Guesses(self.probabilities[rows], self.tier[rows], deferral, self.hurried[rows], features)
+    @classmethod
+    def blank(cls, features: Features, labels: int) -> "Scores":
+        return cls(features, np.empty((len(features), labels)), np.zeros(len(features), int))
 
-    def keep_features(self, key: str, rows: Array, features: Array) -> None:
-        self.features[key] = np.full((len(self.tier), features.shape[1]), np.nan, np.float32)
-        self.features[key][rows] = features
-
-    def features_of(self, row: int) -> dict[str, bytes]:
-        return {
-            key: rows[row].astype(WIRE).tobytes() for key, rows in self.features.items() if np.isfinite(rows[row, 0])
-        }
+    def __getitem__(self, rows: slice) -> "Scores":
+        return Scores(
+            features=self.features[rows],
+            probabilities=self.probabilities[rows],
+            tier=self.tier[rows],
+            deferral=None if self.deferral is None else self.deferral[rows],
+            shed=self.shed[rows],
+        )
 
 
 @dataclass
-class Lessons:
-    texts: list[str]
+class Examples:
+    """Labelled texts. Each array has one row a text."""
+
+    features: Features
     targets: Array
     mixes: Array
-    """The label mix that was assumed when each text was seen."""
-    surges: Array | float = 0.0
-    features: Sequence[dict[str, bytes]] = ()
-    """For each text, what `Guesses.features_of` gave. It may be left out."""
+    """The label mix that was assumed when the text was seen."""
+    surges: Array
+    """How far one label then stood above its usual share, from 0 to 1."""
+
+    @classmethod
+    def of(cls, texts: Sequence[str], targets: Array, mixes: Array | None = None) -> "Examples":
+        """Seen outside any surge, and by default in an even mix."""
+        mixes = np.full(targets.shape, 1 / targets.shape[1]) if mixes is None else mixes
+        return cls(Features(texts), targets, mixes, np.zeros(len(texts)))
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.features)
 
-    def __getitem__(self, rows: slice | Array) -> "Lessons":
-        return Lessons([self.texts[i] for i in np.arange(len(self))[rows]], self.targets[rows], self.mixes[rows])
+    def __getitem__(self, rows: slice | Array) -> "Examples":
+        return Examples(self.features[rows], self.targets[rows], self.mixes[rows], self.surges[rows])
 
 
-class Student(ABC):
-    """On Kafka the trainer's copy learns and exports, and each agent's copy restores and guesses.
+class Model(Stateful, ABC):
+    """Gives probabilities from features. Its state is its weights: what the trainer publishes and agents load."""
 
-    In a simulation one copy does both.
+    pretrained: Sequence[Pretrained]
+    """For each tier, what knows the pretrained weights that it stands on."""
+
+    @abstractmethod
+    def predict(self, features: Features, conditions: Conditions) -> Scores:
+        """Changes nothing, so it may be called again, or fail half-way."""
+
+    def carry_over(self, state: Tensors, columns: Array) -> Tensors | None:
+        """The state of such a model or of its learner, made for other labels, as today's labels need it.
+
+        `columns` has a row for each former label, with a 1 under its present one. None means that nothing can be kept.
+        """
+        return None
+
+
+class Learner(Stateful, ABC):
+    """Turns examples into the next model. It reads no clock, and gets its features from the examples.
+
+    Its state includes the model's, and does not grow with the stream.
     """
 
-    parts: Sequence[Any]
-    """Each tier's encoder or learner, which knows what pretrained weights it has loaded."""
-    haste = 0.0
-    """From 0 to 1, how hard to avoid the costly tiers. An overloaded agent raises it."""
-    teacher_share: float | None = None
-    """The share of events that the budget lets the teacher have. The engine sets it while the stream is calm."""
-    may_train_in_background = False
-    """The trainer sets this. A simulation trains in line, so that it can be repeated exactly."""
+    stored_as: ClassVar[Mapping[str, str]] = {"model": "", "_buffer": "notebook"}
+    model: Model
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.settings = task, task.student_settings
-        if not self.settings.tiers:
-            raise UserError("a student needs at least one tier")
-        self.tier_names = [tier.name for tier in self.settings.tiers]
+    @classmethod
+    @abstractmethod
+    def make(cls, task: Task, in_background: bool) -> "Learner":
+        """With an untrained model. Unless `in_background`, it starts no thread, and so can be repeated exactly."""
 
     @abstractmethod
-    def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
-        """`mix` only helps to decide how far up the tiers an event needs to go."""
-
-    def warm_up(self) -> None:
-        """Load the models now, not on the first event. Raises if the student cannot answer at all."""
-        self.guess(["ready"], np.ones(len(self.task.labels)))
-
-    def forget_shortcuts(self) -> None:  # noqa: B027
-        """The model or the texts have changed so much that what was distilled is void."""
+    def learn(self, examples: Examples) -> None:
+        """They need not show in the model before the next `refresh`."""
 
     @abstractmethod
-    def learn(self, lessons: Lessons) -> None:
-        """Take in labels. They need not show in `guess` before the next `refresh`."""
-
-    def retract(self, lessons: Lessons) -> None:  # noqa: B027
-        """People have corrected these. A student that cannot unlearn relies on the corrections' greater weight."""
-
-    def relabel(self, change: Relabelling) -> None:  # noqa: B027
-        """The teacher has changed its mind. The papers' students take no notice."""
+    def retract(self, examples: Examples) -> None:
+        """Take out what these taught, as far as that can be done. A gradient step that was taken stays."""
 
     @abstractmethod
     def refresh(self, events: int) -> bool:
-        """Bring the serving model up to date, `events` into the stream, and say whether it changed."""
+        """Bring the model up to date, `events` into the stream, and say whether it changed."""
 
-    @abstractmethod
-    def export(self) -> Tensors:
-        """All that `guess` needs."""
+    def relabel(self, change: Relabelling) -> None:
+        """The teacher has changed its mind. The papers' learners take no notice."""
 
-    @abstractmethod
-    def restore(self, model: Tensors) -> None: ...
-
-    def carry_over(self, tensors: Tensors, columns: Array) -> Tensors | None:
-        """A model or checkpoint for other labels, which `columns` maps onto today's. None if it cannot be kept."""
-        return None
-
-    def reread(self, lessons: Lessons) -> None:  # noqa: B027
+    def relearn_prompted(self, examples: Examples) -> None:
         """The task's wording has changed. Tiers that are prompted with it learn these again, from scratch."""
-
-    @abstractmethod
-    def checkpoint(self) -> Tensors:
-        """All that is needed to go on learning. Its size does not grow with the stream."""
-
-    @abstractmethod
-    def resume(self, checkpoint: Tensors) -> None: ...

@@ -16,8 +16,8 @@ def improve(weights: Array, start: Array, scores: Array, offsets: Array, targets
 
     Returns the new weights and their loss.
 
-    `scores` is shaped (lessons, scores, labels). `offsets` is the log of the label mix at the time, so
-    that the weights describe the evidence in the text alone. A row of `targets` sums to its lesson's importance.
+    `scores` is shaped (examples, scores, labels). `offsets` is the log of the label mix at the time, so
+    that the weights describe the evidence in the text alone. A row of `targets` sums to its example's importance.
     """
 
     def penalty(candidate: Array) -> float:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from driftcache.common.arrays import TINY, Array, Tensors, normalise
+from driftcache.common.arrays import TINY, Array, normalise
+from driftcache.common.state import Kept, Stateful
 from driftcache.features.ngrams import without_unused
 from driftcache.learning.relabelling import Relabelling
 
@@ -19,9 +20,13 @@ SHRINKAGE = 2
 SMOOTHING = 0.1
 
 
-class Head(ABC):
+class Head(Stateful, ABC):
+    sums: Kept[Array]
+    counts: Kept[Array]
+
     def __init__(self, width: int, labels: int) -> None:
-        self.sums, self.counts = np.zeros((width, labels), np.float32), np.zeros(labels)
+        self.sums = np.zeros((width, labels), np.float32)
+        self.counts = np.zeros(labels)
 
     @abstractmethod
     def add(self, features: Any, targets: Array) -> None: ...
@@ -31,24 +36,18 @@ class Head(ABC):
         """Weights and biases, such that `features @ weights + biases` are log-likelihoods."""
 
     def retract(self, features: Any, targets: Array) -> None:
-        """Take lessons out again. Sums that a relabelling has shrunk since then stop at zero."""
+        """Take examples out again. Sums that a relabelling has shrunk since then stop at zero."""
         self.add(features, -targets * np.minimum(self.counts / np.maximum(targets.sum(axis=0), TINY), 1))
         self.sums[:, self.counts < 1e-6] = 0
 
     def relabel(self, change: Relabelling) -> None:
-        """Old lessons move to their new label, and shrink so that new ones soon outweigh a wrong move."""
+        """Old examples move to their new label, and shrink so that new ones soon outweigh a wrong move."""
         change.move(self.sums)
         change.move(self.counts)
         labels = change.labels
         kept = np.minimum(KEPT_WHEN_STALE / np.maximum(self.counts[labels], TINY), 1)
         self.sums[:, labels] *= kept
         self.counts[labels] *= kept
-
-    def checkpoint(self) -> Tensors:
-        return {"sums": self.sums.copy(), "counts": self.counts.copy()}
-
-    def resume(self, checkpoint: Tensors) -> None:
-        self.sums, self.counts = checkpoint["sums"].copy(), checkpoint["counts"].copy()
 
 
 class CountingHead(Head):
@@ -72,11 +71,18 @@ class CountingHead(Head):
 class DiscriminantHead(Head):
     """Linear discriminant analysis with a shrunk, shared covariance."""
 
+    _scatter: Kept[Array]
+    _rows: Kept[int]
+    _unscattered: Kept[list[Array]]
+    """Features that have come since the covariance was last inverted."""
+    _precision: Kept[Array | None]
+
     def __init__(self, width: int, labels: int) -> None:
         super().__init__(width, labels)
-        self._scatter, self._rows = np.zeros((width, width)), 0
-        self._unscattered: list[Array] = []
-        self._precision: Array | None = None
+        self._scatter = np.zeros((width, width))
+        self._rows = 0
+        self._unscattered = []
+        self._precision = None
 
     def add(self, features: Array, targets: Array) -> None:
         self.sums += features.T @ targets
@@ -112,12 +118,3 @@ class DiscriminantHead(Head):
         offsets = ((means - centre) * trust).astype(np.float32)
         weights = self._precision @ offsets
         return weights, -((centre + offsets / 2) * weights).sum(axis=0).astype(np.float32)
-
-    def checkpoint(self) -> Tensors:
-        self._settle()
-        return super().checkpoint() | {"scatter": self._scatter.copy(), "rows": np.array([self._rows])}
-
-    def resume(self, checkpoint: Tensors) -> None:
-        super().resume(checkpoint)
-        self._scatter, self._unscattered, self._precision = checkpoint["scatter"].copy(), [], None
-        self._rows = int(checkpoint["rows"][0])

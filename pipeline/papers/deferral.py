@@ -1,13 +1,14 @@
 """Ask when the student's own deferral function says so (Online Cascade Learning)."""
 
 from driftcache.common.arrays import Array
-from driftcache.selection.base import ValuePolicy, View
+from driftcache.selection.base import ValueSelector, View
 
 
-class Deferral(ValuePolicy):
-    """For a student without a deferral function, the value is its chance of being wrong."""
+class Deferral(ValueSelector):
+    """For a student without a deferral function, the value is its probability of being wrong."""
 
-    direction, default_threshold = 1, 0.5
+    direction = 1
+    default_threshold = 0.5
 
     def values(self, view: View) -> Array:
         return 1 - view.probabilities.max(axis=1) if view.deferral is None else view.deferral

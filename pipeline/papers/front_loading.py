@@ -3,10 +3,10 @@
 import numpy as np
 
 from driftcache.common.arrays import Array
-from driftcache.selection.base import Policy, View
+from driftcache.selection.base import Selector, View
 from driftcache.selection.pacing import Pace
 
 
-class FrontLoading(Policy):
+class FrontLoading(Selector):
     def assess(self, view: View, pace: Pace) -> tuple[Array, Array]:
-        return np.zeros(len(view.texts)), np.ones(len(view.texts))
+        return np.zeros(len(view)), np.ones(len(view))

@@ -3,11 +3,12 @@
 import numpy as np
 
 from driftcache.common.arrays import TINY, Array
-from driftcache.selection.base import ValuePolicy, View
+from driftcache.selection.base import ValueSelector, View
 
 
-class Margin(ValuePolicy):
-    direction, default_threshold = -1, 5.0
+class Margin(ValueSelector):
+    direction = -1
+    default_threshold = 5.0
 
     def values(self, view: View) -> Array:
         second, first = np.log(np.sort(view.probabilities, axis=1)[:, -2:] + TINY).T

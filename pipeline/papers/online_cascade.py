@@ -8,12 +8,14 @@ import torch
 from torch import nn
 
 from driftcache.common.arrays import Array, Tensors, cross_entropy, nest, unnest
-from driftcache.learning.base import Guesses
-from driftcache.papers.online import OnlineTiers
+from driftcache.common.state import Kept
+from driftcache.features.batch import Features
+from driftcache.learning.base import Conditions, Scores
+from driftcache.learning.gradient.base import GradientTier
+from driftcache.learning.gradient.optimiser import Optimiser
+from driftcache.papers.online import OnlineLearner, OnlineModel, make_tiers
 from driftcache.task.file import Task
-
-WARM_UP_UPDATES = 10
-GATE_UNITS, GATE_LEARNING_RATE, GATE_STEPS = 128, 7e-4, 4
+from driftcache.task.student import StudentSettings
 
 
 def expected_cost(deferrals: torch.Tensor, losses: torch.Tensor, prices: torch.Tensor) -> torch.Tensor:
@@ -22,61 +24,95 @@ def expected_cost(deferrals: torch.Tensor, losses: torch.Tensor, prices: torch.T
     return (reached * (deferrals * prices[:, None] + (1 - deferrals) * losses)).sum(dim=0)
 
 
-def _gate(labels: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(labels, GATE_UNITS), nn.ReLU(), nn.Linear(GATE_UNITS, 1), nn.Sigmoid())
+def _gate(labels: int, units: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(labels, units), nn.ReLU(), nn.Linear(units, 1), nn.Sigmoid())
 
 
-class OnlineCascade(OnlineTiers):
-    """`deferral` is the last gate's output for events that reached it, and 0 for the others."""
+class OnlineCascade(OnlineModel):
+    """`deferral` is the last gate's output for events that reached it, and 0 for the others.
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        torch.manual_seed(task.seed)
-        self._gates = nn.ModuleList(_gate(len(task.labels)) for _ in self.learners)
-        self._optimiser = torch.optim.Adam(self._gates.parameters(), lr=GATE_LEARNING_RATE, fused=True)
-        self._prices = torch.tensor([self.settings.mu * tier.cost for tier in self.settings.tiers])
+    Args:
+        decays: After n steps of its tier, a gate still opens at random with probability decay ** n.
+        warm_up: Gates stay open until every tier has taken so many steps.
+        gate_units: The width of a gate's hidden layer.
+    """
 
-    def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
-        deferral, rows = np.zeros(len(texts)), np.arange(len(texts))
-        guesses = Guesses(np.empty((len(texts), len(mix))), np.empty(len(texts), int), deferral)
-        for tier, learner in enumerate(self.learners):
-            reached = [texts[row] for row in rows.tolist()]
-            guesses.probabilities[rows], guesses.tier[rows] = learner.predict(reached), tier
-            wish = self._deferral(tier, reached, guesses.probabilities[rows])
-            if learner is self.learners[-1]:
-                deferral[rows] = wish
-            rows = rows[wish > 0.5]
+    def __init__(
+        self, tiers: list[GradientTier], decays: Sequence[float], seed: int, *, warm_up: int = 10, gate_units: int = 128
+    ) -> None:
+        super().__init__(tiers)
+        torch.manual_seed(seed)
+        self.gates = nn.ModuleList(_gate(len(tier.labels), gate_units) for tier in tiers)
+        self._decays = decays
+        self._seed = seed
+        self._warm_up = warm_up
+
+    def predict(self, features: Features, conditions: Conditions) -> Scores:
+        scores = Scores.blank(features, len(conditions.mix))
+        scores.deferral = np.zeros(len(features))
+        rows = np.arange(len(features))
+        for stage, tier in enumerate(self.tiers):
+            scores.probabilities[rows] = tier.predict(features[rows])
+            scores.tier[rows] = stage
+            deferral = self._deferral(stage, features[rows].texts, scores.probabilities[rows])
+            if tier is self.tiers[-1]:
+                scores.deferral[rows] = deferral
+            rows = rows[deferral > 0.5]
             if not len(rows):
                 break
-        return guesses
+        return scores
 
     @torch.no_grad()
-    def _deferral(self, tier: int, texts: list[str], probabilities: Array) -> Array:
-        """Gates stay open during the warm-up, and after it open by chance, ever more rarely."""
-        if self.updates.min() < WARM_UP_UPDATES:
+    def _deferral(self, stage: int, texts: list[str], probabilities: Array) -> Array:
+        """The random draws are hashes of the texts, so that asking changes no generator."""
+        if self.updates.min() < self._warm_up:
             return np.ones(len(texts))
-        salt = f"{self.task.seed} {tier} {self.updates[tier]} "
+        salt = f"{self._seed} {stage} {self.updates[stage]} "
         draws = np.array([zlib.crc32((salt + text).encode()) for text in texts]) / 2**32
-        learned = self._gates[tier](torch.tensor(probabilities, dtype=torch.float32))[:, 0].numpy()
-        return np.where(draws < self.settings.tiers[tier].decay ** self.updates[tier], 1.0, learned)
+        learned = self.gates[stage](torch.tensor(probabilities, dtype=torch.float32))[:, 0].numpy()
+        return np.where(draws < self._decays[stage] ** self.updates[stage], 1.0, learned)
+
+    def state(self) -> Tensors:
+        return super().state() | nest("gates", {k: v.numpy().copy() for k, v in self.gates.state_dict().items()})
+
+    def restore(self, state: Tensors) -> None:
+        super().restore(state)
+        self.gates.load_state_dict({name: torch.tensor(value) for name, value in unnest("gates", state).items()})
+
+
+class OnlineCascadeLearner(OnlineLearner):
+    """Gates minimise the cost objective, plus a squared error against "this tier disagreed with the teacher".
+
+    Args:
+        gate_rate: Adam's learning rate for the gates.
+        gate_steps: Its steps on each batch.
+    """
+
+    model: Kept[OnlineCascade]
+    _gate_optimiser: Kept[Optimiser]
+
+    def __init__(
+        self, model: OnlineCascade, settings: StudentSettings, *, gate_rate: float = 7e-4, gate_steps: int = 4
+    ) -> None:
+        super().__init__(model, settings)
+        self._gate_optimiser = Optimiser(torch.optim.Adam(model.gates.parameters(), lr=gate_rate, fused=True))
+        self._gate_steps = gate_steps
+        self._prices = torch.tensor([settings.mu * tier.cost for tier in settings.tiers])
+
+    @classmethod
+    def make(cls, task: Task, in_background: bool) -> "OnlineCascadeLearner":
+        settings = task.student_settings
+        decays = [tier.decay for tier in settings.tiers]
+        model = OnlineCascade(make_tiers(task), decays, task.seed, **task.arguments("model"))
+        return cls(model, settings, **task.arguments("learner"))
 
     def calibrate(self, probabilities: Array, targets: Array) -> None:
-        """The cost objective, plus a squared error against "this tier disagreed with the teacher"."""
         wrong = probabilities.argmax(axis=2) != targets.argmax(axis=1)
         inputs, losses, disagreed = (
             torch.tensor(array, dtype=torch.float32)
             for array in (probabilities, cross_entropy(probabilities, targets), wrong)
         )
-        for _ in range(GATE_STEPS):
-            deferrals = torch.stack([gate(rows)[:, 0] for gate, rows in zip(self._gates, inputs, strict=True)])
+        for _ in range(self._gate_steps):
+            deferrals = torch.stack([gate(rows)[:, 0] for gate, rows in zip(self.model.gates, inputs, strict=True)])
             loss = expected_cost(deferrals, losses, self._prices) + ((deferrals - disagreed) ** 2).sum(dim=0)
-            loss.mean().backward()
-            self._optimiser.step()
-            self._optimiser.zero_grad()
-
-    def export(self) -> Tensors:
-        return super().export() | nest("gates", {k: v.numpy().copy() for k, v in self._gates.state_dict().items()})
-
-    def restore(self, model: Tensors) -> None:
-        super().restore(model)
-        self._gates.load_state_dict({name: torch.tensor(value) for name, value in unnest("gates", model).items()})
+            self._gate_optimiser.descend(loss.mean())

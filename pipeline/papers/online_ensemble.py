@@ -1,35 +1,52 @@
 """Online ensemble learning, a baseline of Online Cascade Learning: every tier votes on every event."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from driftcache.common.arrays import Array, Tensors, softmax
-from driftcache.learning.base import Guesses
-from driftcache.papers.online import OnlineTiers
+from driftcache.common.arrays import Array, softmax
+from driftcache.common.state import Kept
+from driftcache.features.batch import Features
+from driftcache.learning.base import Conditions, Scores
+from driftcache.learning.gradient.base import GradientTier
+from driftcache.papers.online import OnlineLearner, OnlineModel, make_tiers
 from driftcache.task.file import Task
+from driftcache.task.student import StudentSettings
 
-RATE, MEMORY = 0.1, 0.98
+
+class OnlineEnsemble(OnlineModel):
+    """A tier's vote is weighted by the exponential of its merit."""
+
+    merit: Kept[Array]
+
+    def __init__(self, tiers: list[GradientTier]) -> None:
+        super().__init__(tiers)
+        self.merit = np.zeros(len(tiers))
+
+    def predict(self, features: Features, conditions: Conditions) -> Scores:
+        votes = np.stack([tier.predict(features) for tier in self.tiers], axis=2)
+        return Scores(features, votes @ softmax(self.merit), np.full(len(features), self.merit.argmax()))
 
 
-class OnlineEnsemble(OnlineTiers):
-    """A tier's vote is weighted exponentially by its recent agreement with the teacher."""
+class OnlineEnsembleLearner(OnlineLearner):
+    """A tier's merit is its recent agreement with the teacher.
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        self._merit = np.zeros(len(self.learners))
+    Args:
+        rate: What each agreement adds.
+        memory: The share of the merit that outlasts a batch.
+    """
 
-    def guess(self, texts: Sequence[str], mix: Array) -> Guesses:
-        votes = np.stack([learner.predict(texts) for learner in self.learners], axis=2)
-        return Guesses(votes @ softmax(self._merit), np.full(len(texts), self._merit.argmax()))
+    model: Kept[OnlineEnsemble]
+
+    def __init__(
+        self, model: OnlineEnsemble, settings: StudentSettings, *, rate: float = 0.1, memory: float = 0.98
+    ) -> None:
+        super().__init__(model, settings)
+        self._rate = rate
+        self._memory = memory
+
+    @classmethod
+    def make(cls, task: Task, in_background: bool) -> "OnlineEnsembleLearner":
+        return cls(OnlineEnsemble(make_tiers(task)), task.student_settings, **task.arguments("learner"))
 
     def calibrate(self, probabilities: Array, targets: Array) -> None:
         agreed = probabilities.argmax(axis=2) == targets.argmax(axis=1)
-        self._merit = MEMORY * self._merit + RATE * agreed.sum(axis=1)
-
-    def export(self) -> Tensors:
-        return super().export() | {"merit": self._merit}
-
-    def restore(self, model: Tensors) -> None:
-        super().restore(model)
-        self._merit = model["merit"]
+        self.model.merit = self._memory * self.model.merit + self._rate * agreed.sum(axis=1)

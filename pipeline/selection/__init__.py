@@ -1,8 +1,7 @@
 """Policies: which events are worth a teacher call."""
 
 from driftcache.common.registry import Registry
-from driftcache.learning.base import Student
-from driftcache.selection.base import Policy
+from driftcache.selection.base import Selector
 from driftcache.task.file import Task
 
 POLICIES = Registry(
@@ -20,5 +19,5 @@ POLICIES = Registry(
 )
 
 
-def make_policy(task: Task, student: Student) -> Policy:
-    return POLICIES.load(task.policy_settings.name)(task, student)
+def make_selector(task: Task) -> Selector:
+    return POLICIES.load(task.policy_settings.name).make(task)

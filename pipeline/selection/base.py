@@ -1,78 +1,100 @@
 """What every policy provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftcache.common.arrays import Array
-from driftcache.learning.base import Student
+from driftcache.common.state import Kept, Stateful
+from driftcache.features.batch import Features
+from driftcache.learning.base import Model
 from driftcache.selection.pacing import Pace
-from driftcache.selection.thresholds import Threshold
+from driftcache.selection.rule import RULES, Rule
 from driftcache.task.file import Task
+from driftcache.task.policy import PolicySettings
 
 
 @dataclass
 class View:
-    """What a policy may see of some consecutive events."""
+    """What a selector may see of some consecutive events."""
 
-    texts: Sequence[str]
+    features: Features
     probabilities: Array
-    deferral: Array | None
     mix: Array
+    costs: Array
+    """What it costs to miss each label."""
+    model: Model
     model_version: int
+    deferral: Array | None = None
     surge: Array | float = 0.0
     """The share of the stream that a surge of one label takes."""
     suspicion: Array | float = 0.0
-    """The chance that the teacher no longer gives the student's label at all."""
+    """The probability that the teacher no longer gives the student's label at all."""
+
+    def __len__(self) -> int:
+        return len(self.features)
 
 
-class Policy(ABC):
+class Selector(Stateful, ABC):
+    """Gives each event a propensity: the probability that the teacher is asked about it.
+
+    It sees each event once, in order, and may keep a history. It draws no random number, calls no teacher and
+    changes no model: the engine draws, and the pacer has the last word.
+    """
+
     uses_reserve = False
+    """Whether it spends ahead at the start and after a change."""
 
-    def __init__(self, task: Task, student: Student) -> None:
-        self.task, self.settings, self.student = task, task.policy_settings, student
+    def __init__(self, settings: PolicySettings) -> None:
+        self._settings = settings
+
+    @classmethod
+    def make(cls, task: Task) -> "Selector":
+        return cls(task.policy_settings, **task.arguments("policy"))
 
     @abstractmethod
     def assess(self, view: View, pace: Pace) -> tuple[Array, Array]:
-        """For each event, the policy's value and the chance of asking. No row may depend on a later one."""
+        """For each event, the policy's value and its propensity. No row may depend on a later one."""
 
-    def asked(self, rows: Array) -> None:  # noqa: B027
-        """Hear which events of the last view were sent to the teacher."""
+    def update(self, view: View, asked: Array) -> None:
+        """Hear which of these events were sent to the teacher."""
 
     def threshold(self, pace: Pace) -> float:
+        """Roughly the value at which it now asks, for people to watch."""
         return 0.0
 
-    def choose(self, view: View, pace: Pace) -> tuple[Array, Array]:
-        values, chances = self.assess(view, pace)
-        certain = pace.seen + np.arange(len(chances)) < self.settings.warm_up
-        if self.settings.spend_leftover:
-            declined: Array = np.cumsum(chances < 1) - (chances < 1)
+    def select(self, view: View, pace: Pace) -> tuple[Array, Array]:
+        """`assess`, overruled by the settings `warm_up` and `spend_leftover`."""
+        values, propensities = self.assess(view, pace)
+        certain = pace.seen + np.arange(len(view)) < self._settings.warm_up
+        if self._settings.spend_leftover:
+            declined: Array = np.cumsum(propensities < 1) - (propensities < 1)
             certain |= np.isfinite(pace.events_left) & (pace.events_left - declined <= pace.calls_left)
-        return values, np.where(certain, 1.0, chances)
+        return values, np.where(certain, 1.0, propensities)
 
 
-class ValuePolicy(Policy):
-    """Gives each event a value, and leaves it to a threshold rule where to draw the line."""
+class ValueSelector(Selector):
+    """Gives each event a value, and leaves it to a `Rule` where to draw the line."""
 
     direction: int
     """1 where a high value calls for the teacher, and -1 where a low one does."""
     default_threshold: float
     default_z = 0.8
+    rule: Kept[Rule]
 
-    def __init__(self, task: Task, student: Student) -> None:
-        super().__init__(task, student)
-        threshold = self.default_threshold if self.settings.threshold is None else self.settings.threshold
-        z = self.default_z if self.settings.z is None else self.settings.z
-        self.rule = Threshold(self.settings, self.direction * threshold, z)
-
-    def threshold(self, pace: Pace) -> float:
-        return self.direction * self.rule.level(pace)
+    def __init__(self, settings: PolicySettings) -> None:
+        super().__init__(settings)
+        threshold = self.default_threshold if settings.threshold is None else settings.threshold
+        z = self.default_z if settings.z is None else settings.z
+        self.rule = RULES.load(settings.rule)(settings, self.direction * threshold, z)
 
     @abstractmethod
     def values(self, view: View) -> Array: ...
 
     def assess(self, view: View, pace: Pace) -> tuple[Array, Array]:
         values = self.values(view)
-        return values, self.rule.chances(self.direction * values, pace)
+        return values, self.rule.propensities(self.direction * values, pace)
+
+    def threshold(self, pace: Pace) -> float:
+        return self.direction * self.rule.level(pace)

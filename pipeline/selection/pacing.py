@@ -5,16 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcache.common.arrays import Array
+from driftcache.common.arrays import Array, Tensors
+from driftcache.common.state import Kept, Stateful
 from driftcache.selection.budget import CALL_ROUNDING, Allowance, Bucket, earning
 from driftcache.task.budget import Budget
 
-HORIZON = 400
-"""Spending that is ahead or behind is evened out over about this many events."""
-RESERVE_EVENTS = 800
-"""The reserve is what this many events earn. A `share` saves it up; other budgets borrow it."""
-REPAID_SHARE, SAVED_SHARE = 0.2, 0.05
-"""The share of earnings that pays a borrowed reserve back, and the share that fills a saved one."""
 MAX_SAVED_EVENTS = 5000
 """An endless stream saves up unspent calls for at most this many events."""
 
@@ -32,21 +27,51 @@ class Pace:
     """The limit that sets the rate."""
 
 
-class Pacer:
+class Pacer(Stateful):
     """A proportional controller on each limit: the limit's own refill, and a part of what it has to spare.
 
     The counts are the ledger's, by way of `start`, so any number of agents pace one budget, and across restarts.
+
+    Args:
+        horizon: Spending that is ahead or behind is evened out over about this many events.
+        reserve_events: The reserve is what this many events earn. A `share` saves it up; other budgets borrow it.
+        repaid_share: The share of earnings that pays a borrowed reserve back.
+        saved_share: The share of earnings that fills a saved one.
     """
 
-    def __init__(self, budget: Budget) -> None:
-        self.seen = 0
-        self.asked = 0
+    seen: Kept[int]
+    asked: Kept[int]
+    _paced: Kept[str]
+    """The budget that the rest belongs to."""
+    _reserve: Kept[float]
+    """The credit that the pace leaves alone. Below zero, it is a loan."""
+    _trickle: Kept[dict[str, float]]
+    """What each cap has refilled lately. It keeps calls coming where earlier settings have spent ahead."""
+    _credit: Kept[float]
+    _events_left: Kept[float]
+    _buckets: Kept[list[Bucket]]
+    _granted: Kept[int]
+
+    def __init__(
+        self,
+        budget: Budget,
+        *,
+        horizon: int = 400,
+        reserve_events: int = 800,
+        repaid_share: float = 0.2,
+        saved_share: float = 0.05,
+    ) -> None:
         self._budget = budget
         self._earning = earning(budget)
+        self._horizon = horizon
+        self._reserve_events = reserve_events
+        self._repaid_share = repaid_share
+        self._saved_share = saved_share
+        self.seen = 0
+        self.asked = 0
+        self._paced = budget.model_dump_json()
         self._reserve = 0.0
-        """The credit that the pace leaves alone. Below zero, it is a loan."""
-        self._trickle: dict[str, float] = {}
-        """What each cap has refilled lately. It keeps calls coming where earlier settings have spent ahead."""
+        self._trickle = {}
         self.start(Allowance(events_left=budget.events or math.inf))
 
     def start(self, allowance: Allowance) -> None:
@@ -55,11 +80,18 @@ class Pacer:
         """What the batch's events have earned."""
         self._credit = allowance.credit
         self._events_left = allowance.events_left
-        self._buckets = allowance.buckets
+        self._buckets = list(allowance.buckets)
         self._granted = 0
+        for bucket in self._buckets:
+            self._trickle.setdefault(bucket.name, bucket.cushion)
+
+    def restore(self, state: Tensors) -> None:
+        """Under another budget, only the counts of events and calls still hold."""
+        same_budget = np.array_equal(state["paced"], self.state()["paced"])
+        super().restore(state if same_budget else {name: state[name] for name in ("seen", "asked")})
 
     def _room(self, bucket: Bucket) -> float:
-        trickle = self._trickle.setdefault(bucket.name, bucket.cushion)
+        trickle = self._trickle[bucket.name]
         return min(bucket.left - self._granted, max(bucket.surplus - self._granted, trickle))
 
     @property
@@ -69,7 +101,7 @@ class Pacer:
 
     def pace(self) -> Pace:
         events_left = self._events_left if self._events_left > 0 else math.inf
-        horizon = min(HORIZON, events_left)
+        horizon = min(self._horizon, events_left)
         rate = self._earning + (self._credit - self._reserve) / horizon
         limit = "share" if self._budget.share is not None else "calls" if self._budget.calls is not None else ""
         calls_left = math.inf
@@ -81,13 +113,15 @@ class Pacer:
         return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit, limit)
 
     def release_reserve(self) -> None:
-        repayable = REPAID_SHARE * max(self._events_left, 0)
-        self._reserve = 0 if self._budget.share is not None else -self._earning * min(RESERVE_EVENTS, repayable)
+        repayable = self._repaid_share * max(self._events_left, 0)
+        self._reserve = 0 if self._budget.share is not None else -self._earning * min(self._reserve_events, repayable)
 
     def grant(self, wanted: Array) -> Array:
         """Which of the wanted calls are made: none past a limit, and none that a `share` has yet to earn."""
-        granted, strict = np.zeros(len(wanted), bool), self._budget.share is not None
-        calls, room = 0, min(map(self._room, self._buckets), default=math.inf)
+        granted = np.zeros(len(wanted), bool)
+        strict = self._budget.share is not None
+        calls = 0
+        room = min(map(self._room, self._buckets), default=math.inf)
         for row in np.flatnonzero(wanted).tolist():
             earned = self._credit + self._earning * (row + 1) if strict else math.inf
             if calls + 1 <= min(room, earned) + CALL_ROUNDING / 2:
@@ -97,9 +131,10 @@ class Pacer:
         return granted
 
     def _advance(self, events: int, calls: int) -> None:
-        strict, income = self._budget.share is not None, self._earning * events
-        full = self._earning * RESERVE_EVENTS if strict else 0
-        self._reserve = min(self._reserve + (SAVED_SHARE if strict else REPAID_SHARE) * income, full)
+        strict = self._budget.share is not None
+        income = self._earning * events
+        full = self._earning * self._reserve_events if strict else 0
+        self._reserve = min(self._reserve + (self._saved_share if strict else self._repaid_share) * income, full)
         most = max(self._earning * (self._budget.events or MAX_SAVED_EVENTS), 1)
         kept = max(min(income, most - self._credit + calls), 0)
         self.earned += kept

@@ -1,13 +1,13 @@
-"""Ask about any event with the same chance: the one that the budget affords."""
+"""Ask about any event with the same propensity: the one that the budget affords."""
 
 import numpy as np
 
 from driftcache.common.arrays import Array
-from driftcache.selection.base import Policy, View
+from driftcache.selection.base import Selector, View
 from driftcache.selection.pacing import Pace
 
 
-class Random(Policy):
+class Random(Selector):
     def assess(self, view: View, pace: Pace) -> tuple[Array, Array]:
-        chances = np.full(len(view.texts), pace.rate)
-        return chances, chances
+        propensities = np.full(len(view), pace.rate)
+        return propensities, propensities

@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveFloat,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -37,6 +38,8 @@ DEFAULT_COST = 2.0
 MAX_LISTED_LABELS = 20
 MAX_STUDENT_INSTRUCTION = 500
 DEFAULT_BUDGET = Budget(share=0.1, per_day=10_000)
+PARTS = ("model", "learner", "tracker", "calibration", "policy", "pacer", "promise", "label_mix", "inputs", "teacher")
+"""The parts of the method that `Task.with_arguments` reaches. The last three are the detectors."""
 T = TypeVar("T", bound=Table)
 
 
@@ -61,6 +64,7 @@ class Task(Table):
     teacher: TeacherSettings = TeacherSettings()
     kafka: KafkaSettings = KafkaSettings()
     metrics: MetricsSettings = MetricsSettings()
+    _arguments: dict[str, dict[str, Any]] = PrivateAttr(default={})
 
     @field_validator("name")
     @classmethod
@@ -136,6 +140,22 @@ class Task(Table):
 
     def _over_preset(self, key: str, table: T) -> T:
         return table.model_validate(PRESETS[self.preset].get(key, {}) | table.model_dump(exclude_unset=True))
+
+    def but(self, **changes: Any) -> Self:
+        changed = super().but(**changes)
+        changed._arguments = self._arguments
+        return changed
+
+    def with_arguments(self, **by_part: dict[str, Any]) -> Self:
+        """A copy whose parts are made with these keyword arguments. It is for ablations; no task file can set them."""
+        for part in by_part.keys() - PARTS:
+            raise UserError(f"unknown part {part!r}; {suggestion(part, PARTS)}")
+        changed = self.but()
+        changed._arguments = self._arguments | by_part
+        return changed
+
+    def arguments(self, part: str) -> dict[str, Any]:
+        return self._arguments.get(part, {})
 
     def at_broker(self, broker: str | None) -> "Task":
         with checked("--broker"):

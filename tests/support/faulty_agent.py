@@ -3,15 +3,15 @@
 from driftcache.cli.main import main
 from driftcache.learning.cascade import Cascade
 
-real, raised = Cascade.guess, []
+real, raised = Cascade.predict, []
 
 
-def guess(self, texts, mix):
-    if "POISON" in texts or (len(texts) > 1 and not raised):
+def predict(self, features, conditions):
+    if "POISON" in features.texts or (len(features) > 1 and not raised):
         raised.append(True)
         raise RuntimeError("injected")
-    return real(self, texts, mix)
+    return real(self, features, conditions)
 
 
-Cascade.guess = guess
+Cascade.predict = predict
 main()

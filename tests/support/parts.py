@@ -4,9 +4,10 @@ import time
 import numpy as np
 import pytest
 
-from driftcache.common.records import Prediction, Request
+from driftcache.common.records import QUESTION, SELECTED, Example, Outcome, Prediction, Request
 from driftcache.consumers.decisions import Batch
-from driftcache.learning.base import Lessons
+from driftcache.features.batch import Features
+from driftcache.learning.base import Conditions, Examples
 from driftcache.producers.sample import SAMPLE_TASK
 from driftcache.selection.budget import Allowance
 from driftcache.task.file import Task, load_task
@@ -30,15 +31,28 @@ def until(condition, seconds=60):
     return result
 
 
-def decide(engine, rows, allowance=None):
-    batch = Batch([row.id for row in rows], [row.text for row in rows], [(0, i) for i in range(len(rows))])
+def batch_of(rows, first=0):
+    return Batch([row.id for row in rows], [row.text for row in rows], [(0, first + i) for i in range(len(rows))])
+
+
+def decide(engine, rows, allowance=None, first=0):
+    batch = batch_of(rows, first)
     return engine.decide(batch, engine.score(batch.texts), allowance or Allowance())
+
+
+def answered(request, label):
+    outcome = Outcome.of(request, SELECTED, {QUESTION: {label: 1.0}}, calls=1)
+    return outcome, Example.of(request, outcome)
+
+
+def scores_of(model, texts, shedding=0):
+    return model.predict(Features(texts), Conditions(np.full(6, 1 / 6), shedding))
 
 
 def lessons_of(rows):
     labels = Labels(ticket_task().labels)
     targets = np.array([labels.probabilities(row.gold) for row in rows])
-    return Lessons([row.text for row in rows], targets, np.full_like(targets, 1 / len(labels)))
+    return Examples.of([row.text for row in rows], targets)
 
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -2,19 +2,19 @@
 
 from driftcache.common.registry import Registry
 from driftcache.features import ENCODERS
-from driftcache.learning.gradient.base import Learner
+from driftcache.learning.gradient.base import GradientTier
 from driftcache.task.file import Task
 from driftcache.task.student import TierSettings
 
-LEARNERS = Registry(
+GRADIENT_TIERS = Registry(
     "tier",
     {
         **dict.fromkeys(ENCODERS, "driftcache.learning.gradient.logistic:Logistic"),
-        "finetuned": "driftcache.learning.gradient.network:Network",
+        "finetuned": "driftcache.learning.gradient.finetuned:FineTuned",
         "lora": "driftcache.learning.gradient.lora:Lora",
     },
 )
 
 
-def make_learner(tier: TierSettings, task: Task) -> Learner:
-    return LEARNERS.load(tier.kind)(tier, task)
+def make_gradient_tier(tier: TierSettings, task: Task) -> GradientTier:
+    return GRADIENT_TIERS.load(tier.kind).make(tier, task)

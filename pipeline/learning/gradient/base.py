@@ -1,43 +1,36 @@
-"""What every learner provides."""
+"""What every tier that is trained by gradient descent provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from driftcache.common.arrays import Array, Tensors
-from driftcache.learning.base import Lessons
+from driftcache.common.arrays import Array
+from driftcache.common.state import Stateful
+from driftcache.features.base import Pretrained
+from driftcache.features.batch import Features
+from driftcache.learning.base import Examples
 from driftcache.task.file import Task
 from driftcache.task.student import TierSettings
 
 
-class Learner(ABC):
-    """The loss is always the cross-entropy against the teacher's soft labels."""
+class GradientTier(Pretrained, Stateful, ABC):
+    """Minimises the cross-entropy against the teacher's soft labels. Its state is its trained weights."""
 
-    def __init__(self, tier: TierSettings, task: Task) -> None:
-        self.tier, self.task = tier, task
+    labels: Sequence[str]
+    optimiser: Stateful
+    """What `step` carries from one call to the next, apart from the weights."""
 
-    @property
+    @classmethod
     @abstractmethod
-    def provenance(self) -> str:
-        """What was really loaded under the model's name, as for an `Encoder`."""
-
-    def fits(self, provenance: str) -> bool:
-        """Whether weights that were trained on a model of that provenance can serve here. "" is an unknown one."""
-        return provenance in ("", self.provenance)
+    def make(cls, tier: TierSettings, task: Task) -> "GradientTier": ...
 
     @abstractmethod
-    def predict(self, texts: Sequence[str]) -> Array:
+    def predict(self, features: Features) -> Array:
         """Probabilities, one row a text."""
 
     @abstractmethod
-    def step(self, lessons: Lessons) -> None:
+    def step(self, examples: Examples) -> None:
         """One online update."""
 
     @abstractmethod
-    def fit(self, lessons: Lessons) -> None:
+    def fit(self, examples: Examples) -> None:
         """Forget all training, and train on these."""
-
-    @abstractmethod
-    def export(self) -> Tensors: ...
-
-    @abstractmethod
-    def restore(self, tensors: Tensors) -> None: ...

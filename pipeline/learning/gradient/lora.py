@@ -3,16 +3,16 @@
 import peft
 
 from driftcache.features.hub import loading
-from driftcache.learning.gradient.network import Network
+from driftcache.learning.gradient.finetuned import FineTuned
 
 _PROJECTIONS = r".*\.([qkvo]|query|key|value|(q|k|v|o|out|query|key|value)_(proj|lin)|attention\.output\.dense)"
 
 
-class Lora(Network):
+class Lora(FineTuned):
     default_learning_rate = 5e-4
 
     def choose_trainable(self) -> None:
-        tier = self.tier
+        tier = self.settings
         config = peft.LoraConfig(r=tier.rank, lora_alpha=tier.rank * tier.scaling, target_modules=_PROJECTIONS)
         with loading(tier.model):
             peft.inject_adapter_in_model(config, self.network)
