@@ -114,7 +114,7 @@ class Training(Stateful):
                 found += self._detect(news, batch, now)
             replaced = np.array([self._labels.vector(self._record.note(example)) for example in news])
             if replaced.any():
-                self.learner.retract(replace(batch, targets=replaced)[replaced.any(axis=1)])
+                self.learner.retract(replace(batch, targets=replaced)[np.flatnonzero(replaced.any(axis=1))])
             self.learner.learn(self._weighted(news, batch))
             self.learned += len(news)
         return found

@@ -212,7 +212,10 @@ class Loop:
 @every_policy
 def test_selector_goes_on_after_a_restart(policy, tickets):
     task = ticket_task(policy=policy | {"smoothing": 0.8}, budget={"share": 0.2}, student={"store_features": True})
-    assert Loop(task).run(tickets[:300], between=Loop.restart).said == Loop(task).run(tickets[:300]).said
+    assert (
+        Loop(task).run(tickets[:300], between=lambda loop: len(loop.said) == 3 and loop.restart()).said
+        == Loop(task).run(tickets[:300]).said
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Trials that alter the method or the stream in ways that only a benchmark needs, or that measure more."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,7 @@ class Probe(Trial):
 
     @classmethod
     def with_arguments(cls, trials: list[Trial], by_part: dict[str, dict[str, Any]]) -> list["Probe"]:
-        return [cls(**vars(trial) | {"task": trial.task.with_arguments(**by_part)}) for trial in trials]
+        return cls.of([dataclasses.replace(trial, task=trial.task.with_arguments(**by_part)) for trial in trials])
 
     def key(self) -> str:
         return f"{super().key()} {[self.task.arguments(part) for part in PARTS]} {self.exact_teacher} {self.window}"

@@ -37,7 +37,7 @@ class Stateful:
     def state(self) -> Tensors:
         """A copy, which later changes to the part leave alone."""
         state: Tensors = {}
-        for attribute, name, kind in _kept(type(self)):
+        for attribute, name, kind in self._kept():
             value = getattr(self, attribute)
             if _holds_parts(kind):
                 for prefix, part in _parts(name, value):
@@ -48,7 +48,7 @@ class Stateful:
 
     def restore(self, state: Tensors) -> None:
         """What the state lacks stays as it is, and what the part does not know is ignored."""
-        for attribute, name, kind in _kept(type(self)):
+        for attribute, name, kind in self._kept():
             value = getattr(self, attribute)
             if _holds_parts(kind):
                 for prefix, part in _parts(name, value):
@@ -57,15 +57,15 @@ class Stateful:
             elif name in state:
                 setattr(self, attribute, _from_tensor(state[name], kind, value))
 
-
-@cache
-def _kept(owner: Any) -> list[tuple[str, str, Any]]:
-    """Each kept attribute, with its stored name and its type."""
-    return [
-        (attribute, owner.stored_as.get(attribute, attribute.lstrip("_")), get_args(hint)[0])
-        for attribute, hint in get_type_hints(owner, include_extras=True).items()
-        if get_origin(hint) is Annotated and "kept" in hint.__metadata__
-    ]
+    @classmethod
+    @cache
+    def _kept(cls) -> list[tuple[str, str, Any]]:
+        """Each kept attribute, with its stored name and its type."""
+        return [
+            (attribute, cls.stored_as.get(attribute, attribute.lstrip("_")), get_args(hint)[0])
+            for attribute, hint in get_type_hints(cls, include_extras=True).items()
+            if get_origin(hint) is Annotated and "kept" in hint.__metadata__
+        ]
 
 
 def _holds_parts(kind: Any) -> bool:
