@@ -16,7 +16,7 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-IMAGE = "apache/kafka:4.3.1"
+IMAGE = "apache/kafka:4.2.1"
 JARS = Path(__file__).parents[1] / ".kafka"
 
 

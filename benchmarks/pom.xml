@@ -7,7 +7,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.3.1</version>
+      <version>4.2.1</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

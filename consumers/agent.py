@@ -76,6 +76,10 @@ class Agent:
     def save_state(self) -> None:
         self._state.save()
 
+    def write_ledger(self) -> None:
+        """Tell the other roles the count of events now, and not at the next heartbeat."""
+        self._ledger.write()
+
     def _skip_history(self) -> None:
         """At the task's very first start, bookmark the topic's end. No event after that moment is ever skipped."""
         stream, topic = self._ports.stream, self._topics.events

@@ -52,7 +52,8 @@ DASHBOARD = board(
             "The share of recent events that go to the teacher, and the limit that sets that pace.",
             "percentunit",
             {
-                "{{limit}}": f"{q.series('asking_ratio')} * on (instance) group_right () ({q.series('binding_limit')} == 1)"
+                "{{limit}}": f"{q.series('asking_ratio')} * on (instance) group_right () "
+                f"({q.series('binding_limit')} == 1)"
             },
         ),
         graph(

@@ -9,7 +9,7 @@ x-role: &role
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.2.1
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka-data:/var/lib/kafka/data"]

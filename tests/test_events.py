@@ -13,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftcache.common.errors import UserError
-from driftcache.runtime.events.formats import Unreadable, registry_is_up
+from driftcache.runtime.events.decoder import registry_is_up
+from driftcache.runtime.events.formats import Unreadable
 from driftcache.runtime.events.protobuf import ProtobufSchema, _compile
 from driftcache.runtime.events.reader import EventReader
 from driftcache.runtime.ports import Message

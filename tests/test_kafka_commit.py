@@ -3,9 +3,11 @@
 import threading
 
 import pytest
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
+from driftcache.common.errors import UserError
 from driftcache.runtime.kafka import writer
+from driftcache.runtime.kafka.clients import make_consumer, make_producer
 from driftcache.runtime.ports import Message, Position
 from tests.support.parts import until
 
@@ -86,3 +88,22 @@ def test_member_that_was_replaced_cannot_commit(pipeline):
     assert copied(pipeline) == VALUES
     stalled.close()
     successor.close()
+
+
+def test_offsets_that_an_unfinished_transaction_hides_end_in_an_error(pipeline, monkeypatch):
+    pipeline.configure()
+    group = f"{pipeline.name}.copy"
+    producer = make_producer(pipeline.task.kafka, print, {"transactional.id": group})
+    producer.init_transactions()
+    producer.begin_transaction()
+    outsider = make_consumer(pipeline.task.kafka, group)
+    place = TopicPartition(pipeline.topics.feedback, 0, 0)
+    producer.send_offsets_to_transaction([place], outsider.consumer_group_metadata())
+    monkeypatch.setattr("driftcache.runtime.kafka.member.STUCK_SECONDS", 1)
+    monkeypatch.setattr("driftcache.runtime.kafka.admin.REQUEST_SECONDS", 1)
+    member = join(pipeline)
+    with pytest.raises(UserError, match="hanging transaction"):
+        read(member, 1)
+    producer.abort_transaction()
+    member.close()
+    outsider.close()

@@ -150,8 +150,8 @@ class Week(World):
         for (task, sent, called), (sent_by_end, called_by_end) in zip(self.eras, ends, strict=True):
             limits = task.budget
             if limits.share:
-                earning[limits] += limits.share * (sent_by_end - sent)
-                spent[limits] += called_by_end - called
+                earning[limits.share] += limits.share * (sent_by_end - sent)
+                spent[limits.share] += called_by_end - called
             for seconds, cap in (
                 (3600, limits.per_hour),
                 (86_400, limits.money_per_day and limits.money_per_day / 0.01),
@@ -159,7 +159,7 @@ class Week(World):
                 for count in range(called, called_by_end) if cap else ():
                     paid = [at for at in (calls if seconds == 3600 else self.llm.billed) if at <= calls[count]]
                     assert sum(at // seconds == calls[count] // seconds for at in paid) <= cap + 1e-6
-        assert all(spent[limits] <= earning[limits] for limits in spent)
+        assert all(spent[share] <= earning[share] for share in spent)
 
         corrections = [record for record in self.records(self.topics.corrections) if "source" in record]
         assert {tuple(example["answers"][""]) for example in corrections} == {("bug",)}, "gold never trains"

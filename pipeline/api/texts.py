@@ -16,7 +16,8 @@ def as_events(task: Task, texts: Iterable[str]) -> list[Event]:
     """Each with its index as its id, and read as an agent would read it. One that is no text fails the whole call."""
     if isinstance(texts, str | bytes):
         raise UserError("give a list of texts, not one text")
-    reader, topic, events = EventReader(task), Topics.of(task).events, []
+    reader, topic = EventReader(task), Topics.of(task).events
+    events: list[Event] = []
     for index, text in enumerate(texts):
         try:
             if not isinstance(text, str):

@@ -7,9 +7,10 @@ from contextlib import closing
 
 from driftcache.common.errors import UserError
 from driftcache.common.records import MAX_TEACHER_CHARACTERS, Prediction, Request
-from driftcache.learning import make_student
+from driftcache.learning import make_model
 from driftcache.producers.datasets import load_examples
-from driftcache.runtime.events.formats import Unreadable, registry_is_up
+from driftcache.runtime.events.decoder import registry_is_up
+from driftcache.runtime.events.formats import Unreadable
 from driftcache.runtime.events.reader import EventReader
 from driftcache.runtime.identity import other_version_running, refuse_another_task
 from driftcache.runtime.kafka.ports import kafka_ports
@@ -92,9 +93,8 @@ class Checks:
         )
 
     def student(self) -> str:
-        student = make_student(self._task)
-        student.warm_up()
-        return f"loaded {', '.join(student.tier_names)}"
+        make_model(self._task)
+        return f"loaded {', '.join(tier.name for tier in self._task.student_settings.tiers)}"
 
     def teacher(self) -> str:
         """The call goes on the ledger and counts against every cap. It needs no events to have earned it."""

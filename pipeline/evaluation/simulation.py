@@ -88,6 +88,7 @@ def simulate(
             cluster.stream.append([Message(topics.events, encode({"id": r.id, "text": r.text})) for r in turn])
             sent += len(turn)
             agent.step()
+            agent.write_ledger()
             if turn:
                 events, disagreements, variance = agent.engine.report().estimate
                 estimates.append(interval(events, disagreements, math.sqrt(variance)))

@@ -16,7 +16,7 @@ class Auto(ValueSelector):
     Args:
         audit_share: The share of the budget that goes to audits, which any event may get.
         audit_rate: A small budget funds audits first, up to this share of events or half of the budget.
-        surge_doubt: In a surge, a text with less doubt than this is not worth a call, which is saved for later.
+        surge_doubt: While a surge takes most of the stream, a text with less doubt than this is not worth a call.
     """
 
     direction = 1
@@ -42,8 +42,9 @@ class Auto(ValueSelector):
 
     def assess(self, view: View, pace: Pace) -> tuple[Array, Array]:
         values = self.values(view)
-        audit_rate = max(self._audit_share * pace.rate, min(self._audit_rate, pace.rate / 2))
-        audits = np.minimum(audit_rate * (0.5 + 2 * np.sqrt(values)), 1)
+        least = min(self._audit_rate, pace.rate / 2)
+        audit_rate = max(self._audit_share * pace.rate, least)
+        audits = np.clip(self._audit_share * pace.rate * (0.5 + 2 * np.sqrt(values)), least, 1)
         chosen = self.rule.propensities(values, replace(pace, rate=pace.rate - audit_rate * (1 - pace.rate)))
-        chosen = chosen * (values >= self._surge_doubt * view.surge)
+        chosen = chosen * (values >= self._surge_doubt * view.surge * (view.surge > 0.5))
         return values, np.maximum(chosen, audits)

@@ -107,7 +107,8 @@ class Pacer(Stateful):
         calls_left = math.inf
         for bucket in self._buckets:
             room = self._room(bucket)
-            steady = bucket.refill * min(room / bucket.cushion, 1) if bucket.cushion else 0
+            # With room to spare the pace passes the refill, which is how a teacher shows that it can take more.
+            steady = bucket.refill * min(room / bucket.cushion, 2) if bucket.cushion else 0
             rate, limit = min((rate, limit), (steady + max(room - bucket.cushion, 0) / horizon, bucket.name))
             calls_left = min(calls_left, room)
         return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit, limit)
@@ -140,7 +141,7 @@ class Pacer(Stateful):
         self.earned += kept
         self._credit += kept - calls
         for bucket in self._buckets:
-            trickle = self._trickle[bucket.name] + bucket.refill * events - calls
+            trickle = self._trickle[bucket.name] + min(bucket.refill, 1) * events - calls
             self._trickle[bucket.name] = min(max(trickle, 0), 2 * bucket.cushion)
         self.seen += events
         self.asked += calls

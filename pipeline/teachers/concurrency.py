@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
-from statistics import fmean
 
 FIRST_LIMIT = 8
 SMOOTHING = 0.1
 """The weight of each call in the typical latency."""
 QUICK, SLOW = 0.25, 0.45
 """Shares of the time from the lowest latency to the time-out. Under one the limit rises, over the other it falls."""
+STRIDE = 1.25
+"""The most that the limit changes by within one call's time. Faster changes overshoot, since answers come late."""
 CHANCE_REFUSAL = 10
 """A refusal after at least this many answers may be chance, and lowers nothing."""
 PLATEAU_SECONDS = 15
@@ -32,23 +33,24 @@ class ConcurrencyLimit:
     @property
     def capacity(self) -> float | None:
         """Calls a second, by Little's law."""
-        return self.limit / max(fmean(self._latencies), 1e-3) if self._latencies else None
+        return self.limit / max(self._typical, 1e-3) if self._latencies else None
 
     @property
     def longest_call(self) -> float:
         """Of late."""
         return max(self._latencies, default=2)
 
-    def answered(self, seconds: float, now: float, saturated: bool) -> None:
+    def answered(self, seconds: float, calling: int, now: float, saturated: bool) -> None:
+        """The call started beside `calling` others, so it says little of a limit that is far from that."""
         self._latencies.append(seconds)
         self._answers_since_refusal += 1
         self._typical += (seconds - self._typical) * max(SMOOTHING, 1 / len(self._latencies))
         self._quickest = self._typical if self.limit == 1 else min(self._quickest, self._typical)
         delay = (self._typical - self._quickest) / max(self._timeout - self._quickest, self._timeout / 2)
         ceiling = self._taken + max(self._taken / 10, 1) * ((now - self._refused_at) / PLATEAU_SECONDS) ** 3
-        if delay > SLOW:
+        if delay > SLOW and self.limit > calling / STRIDE:
             self.limit = max(self.limit - 1, 1)
-        elif delay < QUICK and saturated and self.limit + 1 <= min(ceiling, self._most):
+        elif delay < QUICK and saturated and self.limit + 1 <= min(ceiling, self._most, STRIDE * calling + 3):
             self.limit += 1
 
     def refused(self, calling: int, now: float) -> None:

@@ -218,7 +218,7 @@ class Scheduler:
             self.concurrency.refused(job.beside * 3 // 4 if attempt.timed_out else job.beside, now)
         elif attempt.remedy == "none":
             saturated = bool(self._queued) and len(self._calling) >= self.concurrency.limit - 1
-            self.concurrency.answered(now - job.started_at, now, saturated=saturated)
+            self.concurrency.answered(now - job.started_at, job.beside, now, saturated=saturated)
             if opened_at is not None and now - opened_at > OUTAGE_SECONDS:
                 self.concurrency.start_afresh()
 

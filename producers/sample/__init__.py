@@ -1,4 +1,4 @@
-"""A synthetic stream of support tickets, with answers recorded from a local model. See compose.py."""
+"""A synthetic stream of support tickets, with answers recorded from a local model."""
 
 from pathlib import Path
 

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET
 
+from driftcache.runtime.events.decoder import Decoder
 from driftcache.runtime.events.fields import Spelling, getter
-from driftcache.runtime.events.formats import KEY, REPLACEMENT, Decoder, Unreadable
+from driftcache.runtime.events.formats import KEY, REPLACEMENT, Unreadable
 from driftcache.runtime.ports import Message
 from driftcache.task.file import Task
 

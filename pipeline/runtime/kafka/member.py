@@ -10,11 +10,13 @@ from driftcache.common.errors import UserError
 from driftcache.runtime.kafka.admin import Admin, committed_positions
 from driftcache.runtime.kafka.reader import poll_batch
 from driftcache.runtime.kafka.writer import Writer, is_lasting
-from driftcache.runtime.ports import Message, Position
+from driftcache.runtime.ports import Bounds, Message, Position
 from driftcache.runtime.positions import resume_at
 
 INSPECT_SECONDS = 5
 """How often to look whether the topic has been deleted and made again."""
+STUCK_SECONDS = 300
+"""How long a broker that answers other questions may withhold the group's offsets."""
 log = logging.getLogger(__name__)
 
 
@@ -45,6 +47,7 @@ class KafkaMember:
         self._incarnation = ""
         self._ends: dict[int, int] = {}
         self._inspect_at = 0.0
+        self._withheld_seconds = 0.0
         consumer.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_revoke)
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
@@ -81,13 +84,29 @@ class KafkaMember:
             self._incarnation = self._admin.incarnation(self._topic)
             bounds = self._admin.bounds(self._topic)
             bounds = {partition: bounds[partition] for partition in self._assigned if partition in bounds}
-            committed = committed_positions(self._consumer, self._topic, bounds, self._incarnation)
+            committed = self._committed(bounds)
             self.starts, skipped = resume_at(self._topic, bounds, committed, self._bookmark)
             self.skipped += skipped
             self.offsets = {partition: start.offset for partition, start in self.starts.items()}
             self._ends = {partition: end for partition, (_, end) in bounds.items()}
             self._consumer.assign([TopicPartition(self._topic, p, offset) for p, offset in self.offsets.items()])
         self._in_doubt = False
+
+    def _committed(self, bounds: Bounds) -> dict[int, Position]:
+        """A transaction that the broker never finishes hides the offsets for ever, and only an operator can end it."""
+        started = time.monotonic()
+        try:
+            committed = committed_positions(self._consumer, self._topic, bounds, self._incarnation)
+        except KafkaException:
+            self._withheld_seconds += time.monotonic() - started
+            if self._withheld_seconds < STUCK_SECONDS:
+                raise
+            raise UserError(
+                f"Kafka does not say where {self._topic} was left. Look for a hanging transaction on "
+                "__consumer_offsets with `kafka-transactions.sh find-hanging`, and abort it"
+            ) from None
+        self._withheld_seconds = 0
+        return committed
 
     def commit(self, outputs: Sequence[Message], positions: Mapping[int, Position]) -> bool:
         if self._in_doubt or not self._writer:

@@ -1,4 +1,4 @@
-"""Rebuilds tickets.jsonl: `python -m driftcache.producers.sample.compose`.
+"""Rebuilds tickets.jsonl: `python -m benchmarks.compose_sample`.
 
 The tickets are synthetic. A ticket's gold label is the list in phrases.toml that it was drawn from, and
 those lists are model-written. The teacher column is what `TEACHER_MODEL` really answered.
@@ -28,7 +28,7 @@ OUTAGE_MIX = USUAL_MIX | {"outage": 300}
 
 
 def tickets() -> Iterator[tuple[str, str]]:
-    phrases = tomllib.loads(Path(__file__).with_name("phrases.toml").read_text(encoding="utf-8"))
+    phrases = tomllib.loads(Path(SAMPLE_DATA).with_name("phrases.toml").read_text(encoding="utf-8"))
     rng = random.Random(0)
     seen: set[str] = set()
 
