@@ -17,7 +17,7 @@ TRAINED = ("lora", "finetuned")
 
 def unused_settings(task: Task) -> list[str]:
     """One sentence for each such key that the task file itself sets. A preset's keys are left out."""
-    budget: Needs = {"events": (task.budget.calls is not None, "`calls` beside it")}
+    budget: Needs = {"events": (task.budget.calls is not None or task.budget.share is not None, "`calls` or `share`")}
     return [*_student(task), *_policy(task), *_unmet("[budget]", task.budget, budget), *task.teacher.unused()]
 
 
