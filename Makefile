@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/driftcache demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

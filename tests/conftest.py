@@ -1,3 +1,4 @@
+import os
 import uuid
 
 import pytest
@@ -9,6 +10,7 @@ from driftcache.producers.sample import SAMPLE_DATA
 from tests.support.cluster import Pipeline
 from tests.support.parts import missing
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and idle threads would spin.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

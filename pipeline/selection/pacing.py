@@ -109,7 +109,8 @@ class Pacer(Stateful):
             room = self._room(bucket)
             # With room to spare the pace passes the refill, which is how a teacher shows that it can take more.
             steady = bucket.refill * min(room / bucket.cushion, 2) if bucket.cushion else 0
-            rate, limit = min((rate, limit), (steady + max(room - bucket.cushion, 0) / horizon, bucket.name))
+            if bucket.refill or room < 1:  # A cap that never refills is spent at the usual pace, to its last call.
+                rate, limit = min((rate, limit), (steady + max(room - bucket.cushion, 0) / horizon, bucket.name))
             calls_left = min(calls_left, room)
         return Pace(min(max(rate, 0), 1), calls_left, events_left, self.seen, self._credit, limit)
 
