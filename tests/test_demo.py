@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from functools import partial
 
 import psutil
 import pytest
@@ -36,7 +37,9 @@ def test_demo_never_outruns_the_in_memory_retention(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_interrupted_demo_leaves_no_process(number):
     command = [*DRIFTCACHE, "demo", "--preset", "linear"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as demo:
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores Ctrl-C.
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True, "preexec_fn": as_in_a_terminal}
+    with subprocess.Popen(command, **options) as demo:
         next(line for line in demo.stderr if line.startswith("events"))
         children = psutil.Process(demo.pid).children(recursive=True)
         assert len(children) >= 4

@@ -29,7 +29,7 @@ def test_local_causal_model_gives_soft_labels_that_follow_the_text():
         teacher={"kind": "transformers", "model": "HuggingFaceTB/SmolLM2-135M-Instruct"},
     )
     teacher = make_teacher(task)
-    cat, dog = (teacher.ask(request(text)).probabilities for text in ("My cat meows.", "My dog barks."))
+    cat, dog = (teacher.ask(request(text)).answers[""] for text in ("My cat meows.", "My dog barks."))
     assert cat["cat"] > dog["cat"] > 0
     assert sum(cat.values()) == pytest.approx(1, abs=1e-3)
 
@@ -120,11 +120,12 @@ def task_with(**teacher):
     ],
 )
 def test_another_teachers_answers_are_not_reused(before, change):
-    outcome = Outcome(request("x"), "selected", {"bug": 1}, 1, fingerprint(task_with(**before)))
+    asked = request("x")
+    outcome = Outcome.of(asked, "selected", {"": {"bug": 1}}, calls=1, teacher=fingerprint(task_with(**before)))
     for settings, reused in ((before | {"timeout": 5}, True), (before | change, False)):
         repeats = Repeats(task_with(**settings))
         repeats.note(outcome)
-        assert bool(repeats.find("1", "x")) == reused
+        assert bool(repeats.find(asked.student.place, "x")) == reused
 
 
 def test_fingerprint_is_the_same_on_another_machine_and_after_an_upgrade():
