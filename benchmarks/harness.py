@@ -27,8 +27,11 @@ DATA_SETS = {
     **{f"hatespeech {llm}": ("cascade/hatespeech.csv", llm, "hatespeech") for llm in ("gpt35", "llama2")},
     "banking77": ("ocats/banking77.csv", "llm", None),
     "imdb": ("ocats/imdb.csv", "llm", None),
+    "humaid": ("natural/humaid.csv", "llm", None),
+    "crisis": ("natural/crisis.csv", "gold", None),
+    "clinc150": ("wide/clinc150.csv", "gold", None),
 }
-"""Each one's path in the data folder, its teacher column and its task file."""
+"""Each one's path in the data folder, its teacher column and its task file, if none lies beside it."""
 
 data_option = click.option(
     "--data",
@@ -58,8 +61,9 @@ class Bench:
         return Source(str(self.folder / path), Columns(teacher=teacher))
 
     def task(self, data: str) -> Task:
-        name = DATA_SETS[data][2]
-        return load_task(HERE / "tasks" / f"{name}.toml") if name else self.source(data).dataset.task()
+        path, _, name = DATA_SETS[data]
+        file = HERE / "tasks" / f"{name}.toml" if name else (self.folder / path).with_suffix(".toml")
+        return load_task(file) if name or file.exists() else self.source(data).dataset.task()
 
     def trials(
         self,

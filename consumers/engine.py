@@ -134,7 +134,7 @@ class Engine(Stateful):
             return False
         self.model.restore(tensors)
         self.model_version = snapshot.manifest.version
-        self.model_learned = snapshot.manifest.lessons
+        self.model_learned = snapshot.manifest.examples
         self._pin(self.model_version if pinned else None)
         return True
 

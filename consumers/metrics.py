@@ -100,7 +100,7 @@ class Metrics(Collector):
         self.drift_score = add(Gauge, "drift_score", both, "A detector's score. An alarm needs at least 1.", "kind")
         self.policy_threshold = add(Gauge, "policy_threshold", "agent", "The value at which the policy asks.")
         self.model_version = add(Gauge, "model_version", both, "The model served, or last published.")
-        self.lessons = add(Counter, "lessons_total", "trainer", "Labels learned.")
+        self.examples = add(Counter, "lessons_total", "trainer", "Labels learned.")
         self.corrections = add(Counter, "corrections_total", "monitor", "Corrections passed to the trainer.")
         self.training_seconds = add(Histogram, "training_seconds", "trainer", "Time taken by a model update.")
         self.label_to_model_seconds = add(

@@ -94,7 +94,7 @@ def standing(task: Task, ports: Ports) -> dict[str, Any]:
         "model": manifest
         and {
             "version": manifest.version,
-            "labels_learned": manifest.lessons,
+            "labels_learned": manifest.examples,
             "created": utc(manifest.created_at),
             "pinned": bool(serving.pinned),
         },

@@ -110,7 +110,7 @@ class Trainer:
         self._learned_in_format1 = 0
         if saved and self._training.resume(saved):
             manifest = saved.manifest
-            log.info("resumed from a checkpoint of %d labels", manifest.lessons)
+            log.info("resumed from a checkpoint of %d labels", manifest.examples)
             if manifest.format == 1:
                 self._learned_in_format1, self._unsaved = manifest.labels_offset, True
             else:
@@ -176,7 +176,7 @@ class Trainer:
         if learned := training.learned - before:
             self._unsaved = True
             self._waiting_since = [*self._waiting_since[:999], messages[0].timestamp]
-            self._metrics.lessons.inc(learned)
+            self._metrics.examples.inc(learned)
             self._metrics.drift_score.labels("teacher").set(training.drift_score)
 
     def _publish(self) -> None:

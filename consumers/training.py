@@ -54,7 +54,7 @@ class Training(Stateful):
     def resume(self, checkpoint: Snapshot) -> bool:
         if tensors := self._tensors(checkpoint):
             self.restore(tensors)
-            self.learned = checkpoint.manifest.lessons
+            self.learned = checkpoint.manifest.examples
         return bool(tensors)
 
     def _tensors(self, snapshot: Snapshot) -> Tensors | None:
@@ -80,7 +80,7 @@ class Training(Stateful):
             version=version,
             student=signature(self._task),
             labels=list(self._task.labels),
-            lessons=self.learned,
+            examples=self.learned,
             labels_offset=0,
             created_at=now,
             question=self._task.question(),

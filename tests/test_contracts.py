@@ -35,7 +35,7 @@ from tests.support.parts import (
     answered,
     batch_of,
     decide,
-    lessons_of,
+    examples_of,
     scores_of,
     ticket_task,
 )
@@ -95,7 +95,7 @@ def test_student_learns_travels_and_goes_on(name, tickets):
     task = ticket_task(student=EVERY_STUDENT[name], budget={"calls": 96})
     learner, resumed = make_learner(task), make_learner(task)
     assert not differences(learner.state(), resumed.state())
-    examples = lessons_of(tickets[:90])
+    examples = examples_of(tickets[:90])
     texts = [*examples.features.texts[:24], "?", "naïve 日本語 </s> " * 400]
 
     def probabilities(model):
@@ -119,10 +119,10 @@ def test_student_learns_travels_and_goes_on(name, tickets):
     resumed.model.restore(over_the_wire(learner.model.state()))
     assert np.array_equal(probabilities(resumed.model), after)
 
-    learner.learn(lessons_of(tickets[90:95]))
+    learner.learn(examples_of(tickets[90:95]))
     resumed.restore(over_the_wire(learner.state()))
     for each in (learner, resumed):
-        each.learn(lessons_of(tickets[95:100]))
+        each.learn(examples_of(tickets[95:100]))
         each.refresh(2000)
     assert not differences(learner.state(), resumed.state())
 
@@ -136,7 +136,7 @@ def test_detector_goes_on_after_a_restart_and_keeps_no_text(name, tickets):
         tracker = MixTracker(len(labels))
         for start in range(0, 2600, 20):
             rows = tickets[start : start + 20]
-            sure = lessons_of(rows).targets * 0.94 + 0.01
+            sure = examples_of(rows).targets * 0.94 + 0.01
             tracker.follow(sure)
             if kind.watches is Events:
                 yield start, Events(Features([row.text for row in rows]), tracker, start + 20)

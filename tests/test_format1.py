@@ -80,7 +80,7 @@ def test_roles_go_on_from_what_it_left_on_a_broker(pipeline, tickets):
     paid = pipeline.spent() - spent
     models = pipeline.topics.models
     pipeline.until(
-        lambda: pipeline.ports.store.newest(models).manifest.lessons == status["model"]["labels_learned"] + paid
+        lambda: pipeline.ports.store.newest(models).manifest.examples == status["model"]["labels_learned"] + paid
     )
     assert len(pipeline.records(pipeline.topics.corrections)) == 2
     assert b"customer-" not in b"".join(message.value for message in pipeline.messages(pipeline.topics.labels))

@@ -93,7 +93,7 @@ def test_wrong_field_name_stops_the_agent_and_commits_nothing_unanswered(pipelin
     agent = pipeline.launch("agent")
     assert agent.popen.wait(60) == 1
     assert "unreadable, the last because: nothing at `text = 'body'`" in agent.log
-    assert "MEND  events" in pipeline.command("check", "TASK").stdout
+    assert "FAIL  events" in pipeline.command("check", "TASK").stdout
     agent.kill()
     pipeline.configure(budget={"calls": 0})
     pipeline.start("agent")

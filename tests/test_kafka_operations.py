@@ -13,7 +13,7 @@ from driftcache.producers.datasets import Row
 
 def learned(pipeline):
     model = pipeline.ports.store.newest(pipeline.topics.models)
-    return model.manifest.lessons if model else 0
+    return model.manifest.examples if model else 0
 
 
 def train(pipeline, rows, *more_roles):

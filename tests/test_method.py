@@ -23,7 +23,7 @@ from driftcache.producers.datasets import Row
 from driftcache.producers.shifts import shifted
 from driftcache.task.labels import Labels
 from driftcache.task.presets import MINILM, NGRAMS
-from tests.support.parts import SMALL_T5, lessons_of, scores_of, ticket_task
+from tests.support.parts import SMALL_T5, examples_of, scores_of, ticket_task
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +184,7 @@ def test_tier_works_only_where_it_helps(steady, helps):
     rows = [row if helps else replace(row, gold=rng.choice(names)) for row in steady[:600]]
     student = make_learner(ticket_task(student={"tiers": [NGRAMS, MINILM], "store_features": True}))
     for start in range(0, 600, 20):
-        student.learn(lessons_of(rows[start : start + 20]))
+        student.learn(examples_of(rows[start : start + 20]))
         student.refresh(start)
     assert scores_of(student.model, ["nothing like the others"]).tier.tolist() == [int(helps)]
 

@@ -16,7 +16,7 @@ from driftcache.features.hub import model_file
 from driftcache.learning.gradient import make_gradient_tier
 from driftcache.task.presets import MINILM, PINNED
 from driftcache.task.student import TierSettings
-from tests.support.parts import SMALL_ENCODER, lessons_of, ticket_task
+from tests.support.parts import SMALL_ENCODER, examples_of, ticket_task
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 TEXTS = ["I was charged twice for the same order last week", "hello", "the app crashes"]
@@ -72,7 +72,7 @@ def test_unknown_pooling_is_refused(folder):
 
 def test_narrow_similarities_are_stretched(tickets):
     e5, minilm = encoder("intfloat/e5-small-v2"), encoder(SMALL_ENCODER)
-    lessons = lessons_of(tickets[:60])
+    lessons = examples_of(tickets[:60])
     features = e5.encode(lessons.features.texts)
     derived, fixed = (
         cross_entropy(softmax(features @ vectors), lessons.targets).mean()

@@ -23,7 +23,7 @@ from driftcache.task.policy import PolicySettings
 from driftcache.task.presets import NGRAMS
 from driftcache.task.student import TierSettings
 from tests.support.format1 import FOLDER
-from tests.support.parts import QUICK, SMALL_ENCODER, lessons_of, scores_of, ticket_task
+from tests.support.parts import QUICK, SMALL_ENCODER, examples_of, scores_of, ticket_task
 
 EVEN = np.full(6, 1 / 6)
 
@@ -117,7 +117,7 @@ def test_window_forgets_old_labels(tickets):
     bugs, sales = ([row for row in tickets if row.gold == label][:50] for label in ("bug", "sales"))
     for window, label in ((100, 1), (50, 3)):
         student = make_learner(ticket_task(student={"kind": "retrained", "tiers": [NGRAMS], "window": window}))
-        student.learn(lessons_of(bugs + sales))
+        student.learn(examples_of(bugs + sales))
         student.refresh(1000)
         assert scores_of(student.model, [bugs[0].text]).probabilities.argmax() == label
 
@@ -146,12 +146,12 @@ def test_online_cascade_opens_its_gates_at_first_and_defers_less_when_calls_cost
 def test_adapter_serves_only_if_it_beats_the_serving_model(rate, adopted, tickets):
     adapter = {"kind": "lora", "model": SMALL_ENCODER} | QUICK | {"learning_rate": rate, "epochs": 3}
     student = make_learner(ticket_task(student={"kind": "tuned", "tiers": [NGRAMS, adapter]}), in_background=True)
-    student.learn(lessons_of(tickets[:100]))
+    student.learn(examples_of(tickets[:100]))
     if not adopted:
         student.refresh(100)  # The serving model is competent, and the adapter learns nothing.
-    student.learn(lessons_of(tickets[100:200]))
+    student.learn(examples_of(tickets[100:200]))
     assert student.refresh(200)
-    student.learn(lessons_of(tickets[200:210]))
+    student.learn(examples_of(tickets[200:210]))
     assert student.refresh(210), "the heads go on while the adapter is fitted"
     student._fit.winner.result(120)
     assert student.refresh(210) == adopted

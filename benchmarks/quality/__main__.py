@@ -4,9 +4,11 @@ from pathlib import Path
 import click
 
 from benchmarks.harness import Bench, chosen, data_option, resume_option, write_section
-from benchmarks.quality import accuracy, chart, drift, live, promise
+from benchmarks.quality import accuracy, cases, chart, drift, live, natural, promise
 
 TABLES: dict[str, Callable[[Bench], str]] = {
+    "natural": natural.natural_table,
+    "cases": cases.cases_table,
     "accuracy": accuracy.main_table,
     "chart": chart.chart,
     "drift": drift.drift_table,

@@ -21,7 +21,7 @@ def check(task: "Task") -> None:
         try:
             click.echo(printable(f"ok    {name}: {step()}"))
         except UserError as error:
-            click.echo(printable(f"MEND  {name}: {error}"))
+            click.echo(printable(f"FAIL  {name}: {error}"))
             failed += 1
         while checks.notes:
             click.echo(printable(f"note  {name}: {checks.notes.pop(0)}"))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
+from driftcache.cli.languages import language_notes
 from driftcache.common.errors import UserError
 from driftcache.common.records import MAX_TEACHER_CHARACTERS, Prediction, Request
 from driftcache.learning import make_model
@@ -85,7 +86,7 @@ class Checks:
             raise UserError(f"{causes.total()} of the last {causes.total() + len(texts)} are unreadable: {cause}")
         if not texts:
             return f"{topic} has no events yet, so [input] is untried"
-        self.notes += reader.never_seen()
+        self.notes += [*reader.never_seen(), *language_notes(self._task, texts)]
         self._text = texts[-1][:MAX_TEACHER_CHARACTERS]
         start = "only new events will be read" if self._task.input.skips_history else "reading starts at the oldest"
         return (

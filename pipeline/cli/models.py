@@ -53,7 +53,7 @@ def list_models(task: "Task") -> None:
     if serving.model:
         current = serving.model.manifest
         manifests[current.version], notes[current.version] = current, "pinned" if serving.pinned else "serving"
-    rows = [[str(v), utc(m.created_at), f"{m.lessons:,}", notes.get(v, "")] for v, m in sorted(manifests.items())]
+    rows = [[str(v), utc(m.created_at), f"{m.examples:,}", notes.get(v, "")] for v, m in sorted(manifests.items())]
     print_rows([["version", "created", "labels learned", ""], *rows])
 
 

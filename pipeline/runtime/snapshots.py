@@ -12,14 +12,15 @@ from driftcache.common.arrays import Tensors
 from driftcache.common.errors import UserError
 
 
-class Manifest(msgspec.Struct):
+class Manifest(msgspec.Struct, rename={"examples": "lessons"}):
     """Travels as a header on each chunk."""
 
     version: int
     student: str
     """Which tiers the weights belong to."""
     labels: list[str]
-    lessons: int
+    examples: int
+    """How many it has learned."""
     labels_offset: int
     """The next offset to learn from on the labels topic. In format 1 that was the teacher-labels topic."""
     created_at: float

@@ -8,12 +8,15 @@ NGRAMS = {"kind": "ngrams"}
 MINILM = {"kind": "encoder", "model": "sentence-transformers/all-MiniLM-L6-v2"}
 MPNET = {"kind": "encoder", "model": "sentence-transformers/all-mpnet-base-v2"}
 FLAN = {"kind": "prompted", "model": "google/flan-t5-base"}
+MULTILINGUAL = {"kind": "encoder", "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"}
+ENGLISH_ONLY = (MINILM["model"], MPNET["model"])
 T5 = "google-t5/t5-base"
 BERT = {"kind": "finetuned", "model": "google-bert/bert-base-uncased"}
 PINNED = {
     MINILM["model"]: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     MPNET["model"]: "e8c3b32edf5434bc2275fc9bab85f82640a19130",
     FLAN["model"]: "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    MULTILINGUAL["model"]: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     T5: "a9723ea7f1b39c1eae772870f3b547bf6ef7e6c1",
     BERT["model"]: "86b5e0934494bd15c9632b12f734a8a67f723594",
 }
@@ -47,6 +50,7 @@ PRESETS: dict[str, Preset] = {
     "linear": {"student": {"tiers": [NGRAMS]}},
     "fast": {"student": {"tiers": [NGRAMS, MINILM], "shortcut_tolerance": 0.03}},
     "balanced": {"student": {"tiers": [NGRAMS, MINILM, MPNET, FLAN]}},
+    "multilingual": {"student": {"tiers": [NGRAMS, MULTILINGUAL]}},
     "tuned": {
         "student": {
             "kind": "tuned",

@@ -49,7 +49,7 @@ def scores_of(model, texts, shedding=0):
     return model.predict(Features(texts), Conditions(np.full(6, 1 / 6), shedding))
 
 
-def lessons_of(rows):
+def examples_of(rows):
     labels = Labels(ticket_task().labels)
     targets = np.array([labels.probabilities(row.gold) for row in rows])
     return Examples.of([row.text for row in rows], targets)
