@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from driftcache.common.records import MAX_TEACHER_CHARACTERS, Outcome, Prediction, Request, TeacherChange
 from driftcache.consumers.agent_state import AgentState
+from driftcache.consumers.backfill import Backfill
 from driftcache.consumers.decisions import Batch, Decisions
 from driftcache.consumers.demand import DemandReport
 from driftcache.consumers.engine import Engine
@@ -51,6 +52,7 @@ class Agent:
         self._overload = Overload()
         self._batch_size = JUDGED_AFTER  # Enough to find a wrong `[input]` before any of a backlog is committed.
         self._ledger = LedgerWriter(task, ports, "agent")
+        self._backfill = Backfill(ports.clock(), self._ledger.totals)
         self._skip_history()
         if not self._serving.load_into(self.engine):
             self._learn_examples()
@@ -99,14 +101,15 @@ class Agent:
             self.engine.load(training.model(1, self._ports.clock()))
 
     def step(self, wait: float = 0) -> bool:
-        messages = self._member.poll(self._batch_size, wait)
+        limit = self._backfill.limit(self._batch_size, self._ports.clock())
+        messages = self._member.poll(limit, wait) if limit else []
         started = self._ports.clock()
         if self._term != self._member.term:
             self._start_term()
         self._serving.load_into(self.engine)
         self._ledger.poll()
         self._corrections.poll()
-        self._hear(self._answers.poll())
+        self._hear(self._answers.poll(0 if limit else wait))
         self._stand_in.step()
         if self._member.offsets != self._committed:
             self._answer(messages)
@@ -121,6 +124,8 @@ class Agent:
             self._state.changed()
             if isinstance(item, TeacherChange):
                 self.engine.teacher_changed(item)
+            else:
+                self._backfill.answered(item.place)
 
     def _start_term(self) -> None:
         member = self._member
@@ -153,6 +158,7 @@ class Agent:
             self._ledger.mark(self._source, offsets)
             self._ledger.add_counts(predictions=len(events) - len(decisions.requests), dead_letters=len(letters))
             self._demand.committed(len(events), decisions.earned, asked, len(decisions.requests))
+            self._backfill.committed(messages, (request.student.place for request in decisions.requests.values()), now)
             self._state.changed()
             self._count(events, decisions)
 

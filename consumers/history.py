@@ -37,8 +37,8 @@ class Answers:
     def catch_up(self) -> list[Outcome | TeacherChange]:
         return self._take(self._reader.catch_up())
 
-    def poll(self) -> list[Outcome | TeacherChange]:
-        return self._take(self._reader.poll())
+    def poll(self, wait: float = 0) -> list[Outcome | TeacherChange]:
+        return self._take(self._reader.poll(wait=wait))
 
     def _take(self, messages: Iterable[Message]) -> list[Outcome | TeacherChange]:
         news: list[Outcome | TeacherChange] = []

@@ -149,7 +149,7 @@ class Metrics(Collector):
             Counter,
             "duplicates_total",
             "monitor",
-            "Predictions for an id that had one. Every monitor sees all: use max.",
+            "Predictions for an event that had one. Every monitor sees all: use max.",
         )
         self.unusable_feedback = add(Counter, "unusable_feedback_total", "monitor", "Feedback that could not be used.")
 

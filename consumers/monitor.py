@@ -1,5 +1,6 @@
 """The monitor role: joins predictions with feedback, for live accuracy, and puts corrections in the label store."""
 
+import itertools
 import logging
 import sys
 from collections.abc import Iterable
@@ -40,6 +41,12 @@ class _Answer(NamedTuple):
     judged: bool = False
 
 
+class _Waiting(NamedTuple):
+    feedback: Feedback
+    since: float
+    turn: int
+
+
 class Monitor:
     """Whoever the consumer group gives the feedback topic leads. The others only keep up with the predictions."""
 
@@ -55,8 +62,10 @@ class Monitor:
         self._answers: Recent[str, _Answer] = Recent(REMEMBERED)
         self._early: Recent[str, Feedback] = Recent(REMEMBERED)
         """Feedback that came before its prediction. Only the scoring depends on this."""
-        self._corrected: dict[str, str | None] = {}
-        self._waiting: dict[str, tuple[Feedback, float]] = {}
+        self._corrected: dict[str, tuple[str | None, int]] = {}
+        """By text: its label, and its turn among all corrections."""
+        self._waiting: dict[str, _Waiting] = {}
+        self._turns = itertools.count()
         self._outputs: list[Message] = []
         self._term = 0
         partitions = len(ports.stream.bounds(self._topics.predictions))
@@ -89,24 +98,24 @@ class Monitor:
         self._corrected, self._waiting = {}, {}
         reader = self._ports.stream.read(self._topics.corrections)
         for message in reader.catch_up():
-            key = key_of(message)
+            key, turn = key_of(message), next(self._turns)
             if not key.startswith(WAITING):
-                self._corrected[key] = next((example.label for example in examples_in([message])), None)
+                self._corrected[key] = next((example.label for example in examples_in([message])), None), turn
             elif message.value:
-                self._waiting |= {
-                    key.removeprefix(WAITING): (f, message.timestamp) for f in decoded([message], Feedback)
-                }
+                for feedback in decoded([message], Feedback):
+                    self._waiting[key.removeprefix(WAITING)] = _Waiting(feedback, message.timestamp, turn)
             else:
                 self._waiting.pop(key.removeprefix(WAITING), None)
         reader.close()
 
     def _note(self, messages: Iterable[Message]) -> int:
-        """Returns how many were for an id that had a prediction already."""
+        """Returns how many were for an event that had a prediction already. An id stands for its latest event."""
         duplicates = 0
         for message in messages:
             for p in decoded([message], Prediction):
-                if p.id in self._answers:
-                    duplicates += 1
+                known = self._answers.get(p.id)
+                if known and known.place[0] == p.place[0] and known.place >= p.place:
+                    duplicates += known.place == p.place
                     continue
                 self._answers[p.id] = _Answer(sys.intern(p.label), p.place, p.source == "teacher")
                 if feedback := self._early.pop(p.id, None):
@@ -126,15 +135,15 @@ class Monitor:
             if not self._task.feedback.from_people or feedback.gold:
                 continue
             if feedback.text or event_id in self._answers:
-                self._correct(event_id, feedback)
+                self._correct(event_id, feedback, next(self._turns))
             elif event_id:
-                self._waiting[event_id] = feedback, self._ports.clock()
+                self._waiting[event_id] = _Waiting(feedback, self._ports.clock(), next(self._turns))
                 self._outputs.append(message_of(self._topics.corrections, feedback, WAITING + event_id))
 
     def _settle_waiting(self) -> None:
-        for event_id, (feedback, since) in list(self._waiting.items()):
+        for event_id, (feedback, since, turn) in list(self._waiting.items()):
             if event_id in self._answers:
-                self._correct(event_id, feedback)
+                self._correct(event_id, feedback, turn)
             elif self._ports.clock() > since + WAITING_SECONDS:
                 self._unusable(f"no prediction has come for the corrected event {event_id!r}")
             else:
@@ -150,20 +159,22 @@ class Monitor:
             result = "right" if self._labels.spell(answer.label) == truth else "wrong"
             self._metrics.scored.labels(truth if truth in self._task.labels else "", result).inc()
 
-    def _correct(self, event_id: str, feedback: Feedback) -> None:
-        """The same correction again changes nothing."""
+    def _correct(self, event_id: str, feedback: Feedback, turn: int) -> None:
+        """The same correction again changes nothing, and nor does one that a later one has overtaken."""
         answer, label = self._answers.get(event_id), self._labels.spell(feedback.label)
         text = (feedback.text or (answer and self._text_at(answer.place)) or "")[:MAX_TEACHER_CHARACTERS]
         if not text:
             return self._unusable(f"event {event_id!r} is no longer on its topic, so its correction needs a text")
-        earlier = self._corrected.get(text_key(text))
+        earlier, earlier_turn = self._corrected.get(text_key(text), (None, -1))
+        if earlier_turn > turn:
+            return None
+        self._corrected[text_key(text)] = label, turn
         if earlier != label:
             example = Example(text, {QUESTION: {label: 1}}, "person", event_id=event_id)
             if earlier:
                 example.supersedes = Superseded("person", earlier)
             elif answer and answer.by_teacher:
                 example.supersedes = Superseded("teacher", answer.label)
-            self._corrected[text_key(text)] = label
             self._outputs.append(stored(self._topics, example))
             self._metrics.corrections.inc()
         return None

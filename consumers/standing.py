@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from driftcache.common.records import INVALID, REFUSED, Outcome
+from driftcache.common.records import FAILED, INVALID, LATE, REFUSED, UNAVAILABLE, Outcome
 from driftcache.common.text import percent, utc
 from driftcache.consumers.history import recent_alarms, recent_outcomes
 from driftcache.consumers.serving import Serving
@@ -49,6 +49,7 @@ def _answers(task: Task, outcomes: list[Outcome]) -> dict[str, Any]:
         "labels": given.total(),
         "refused": reasons[REFUSED],
         "invalid": reasons[INVALID],
+        "failed": sum(outcome.reason in (FAILED, LATE, UNAVAILABLE) for outcome in outcomes),
         "never_given": [label for label in task.labels if unusable and label not in given],
     }
 
@@ -124,6 +125,7 @@ def standing_rows(figures: dict[str, Any]) -> Iterator[list[str]]:
         yield ["agreement", f"{middle} with the teacher, estimated; between {low} and {high}"]
     answers = figures["teacher_answers"]
     counts = f"{answers['labels']:,} labels, {answers['refused']:,} refused, {answers['invalid']:,} invalid"
+    counts += f", {answers['failed']:,} failed or late"
     never = f"; it has never given {', '.join(answers['never_given'][:10])}" if answers["never_given"] else ""
     yield ["teacher, lately", counts + never]
     if model := figures["model"]:

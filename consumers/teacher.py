@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from driftcache.common.errors import UserError
 from driftcache.common.records import Example, Outcome, Request
 from driftcache.consumers.history import Answers
 from driftcache.consumers.metrics import Metrics
@@ -17,6 +18,7 @@ from driftcache.teachers import make_teacher
 from driftcache.teachers.base import Attempt, Teacher
 from driftcache.teachers.scheduler import Ended, Scheduler
 
+PATIENCE = 10.0
 SHOW_SECONDS = 0.2
 PRICED_OVER = 50
 """The price of a call is a running mean over about this many."""
@@ -27,8 +29,6 @@ def _teaches(outcome: Outcome) -> bool:
 
 
 class TeacherRole:
-    patience = 10.0
-
     def __init__(self, task: Task, ports: Ports, metrics: Metrics, teacher: Teacher | None = None) -> None:
         teacher = teacher or make_teacher(task)
         self._task = task
@@ -40,10 +40,15 @@ class TeacherRole:
         self._answers = Answers(task, ports.stream, self._scheduler.repeats)
         self._answers.catch_up()
         self._ledger.write()  # An agent that stands in leaves when it sees this.
-        self._queue = RequestQueue(task, ports, self._ledger, metrics=metrics, patience=self.patience)
+        self._queue = RequestQueue(task, ports, self._ledger, metrics=metrics, patience=PATIENCE)
         self._queue.supply.price = teacher.most_cost("")
         self._priced = 0
         self._show_at = 0.0
+
+    @property
+    def patience(self) -> float:
+        """Steps are no progress while the calls have stalled."""
+        return 0 if self._scheduler.stalled else PATIENCE
 
     @property
     def ready(self) -> bool:
@@ -66,7 +71,13 @@ class TeacherRole:
             self._scheduler.submit(ticket, request)
         ended = self._scheduler.step(0 if requests else min(wait, 0.01))
         self._deliver(ended)
+        if self._scheduler.stalled and self._has_standby():
+            raise UserError("calls to the teacher no longer return, so this process gives way to the standby")
         return bool(requests or ended)
+
+    def _has_standby(self) -> bool:
+        running = self._ledger.running(self._ports.clock())
+        return any(entry.role == "teacher" for key, entry in running.items() if key != self._ledger.key)
 
     def _deliver(self, ended: list[Ended]) -> None:
         """What was paid for is stored first, and outside the transaction, so that no failure can lose it."""

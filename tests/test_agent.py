@@ -1,6 +1,7 @@
 """The agent role, on a virtual clock."""
 
 import json
+from statistics import fmean
 
 import pytest
 
@@ -66,6 +67,38 @@ def test_another_task_cannot_take_the_name_but_this_one_can_change(change, refus
     else:
         world.start("agent")
         assert "in use by the running agent" in caplog.text
+
+
+def test_another_yes_or_no_question_cannot_run_beside_the_first():
+    world = World(instruction="Is this message spam?", labels=["yes", "no"])
+    world.start("agent")
+    world.run(1)
+    world.configure(instruction="Is the customer about to cancel?", labels=["yes", "no"])
+    with pytest.raises(UserError, match="a name of its own"):
+        world.start("agent")
+    world.configure(instruction="Is this message spam or phishing?", labels=["yes", "no"])
+    world.start("agent")
+
+
+def test_instruction_that_changed_while_the_task_was_stopped_is_named(caplog):
+    world = World()
+    former = world.task.instruction
+    world.start("agent")
+    world.stop()
+    world.configure(instruction="Is the customer about to cancel?")
+    world.start("agent")
+    assert f"last ran with the instruction {former!r}" in caplog.text
+
+
+def test_backfill_is_answered_by_a_student_that_learns_on_the_way():
+    world = World(budget={"share": 0.1})
+    world.send(3000)
+    world.run(1)
+    world.tick = 0.05
+    world.start()
+    world.run(60)
+    world.assert_each_event_has_one_prediction()
+    assert fmean(p["label"] == TICKETS[int(p["id"]) % len(TICKETS)].gold for p in world.predictions()) > 0.8
 
 
 def test_misspelt_carried_field_is_logged(caplog):

@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -127,3 +128,12 @@ def test_state_folder_has_one_owner(task, tmp_path):
     database.close()
     with pytest.raises(driftcache.UserError, match="later release"):
         driftcache.Classifier(task(), state)
+
+
+def test_folder_that_is_opened_often_keeps_one_past_entry_and_its_cap(task, tmp_path, tickets):
+    for start in range(0, 600, 50):
+        with driftcache.Classifier(task(budget={"share": 0.2, "calls": 60}), tmp_path / "state") as classifier:
+            classifier.classify(row.text for row in tickets[start : start + 50])
+    assert calls(tmp_path) == 60
+    with closing(sqlite3.connect(tmp_path / "state" / "state.sqlite")) as database:
+        assert database.execute("SELECT count(*) FROM messages WHERE topic LIKE '%.ledger'").fetchone()[0] < 8

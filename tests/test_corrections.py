@@ -1,7 +1,10 @@
 """People's corrections through the live roles, on a virtual clock."""
 
+import pytest
+
 from driftcache.common.records import Feedback
 from driftcache.runtime.codec import message_of
+from driftcache.runtime.ports import Message
 from tests.support.world import TICKETS, World
 
 ROLES = ("teacher", "agent", "trainer", "monitor")
@@ -56,3 +59,26 @@ def test_carried_fields_reach_neither_the_label_store_nor_the_outcomes():
         assert len(world.records(topic)) > 10
         assert "fields" not in str(world.records(topic))
     assert "features" not in str(world.records(world.topics.teacher_labels))
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_correction_that_waited_for_its_event_does_not_undo_a_later_one(restart):
+    world = World(feedback={"from_people": True})
+    world.start(*ROLES)
+    correct(world, Feedback("billing", 3), Feedback("sales", text=f"{TICKETS[3].text} #3"))
+    if restart:
+        world.stop()
+        world.start(*ROLES)
+    world.run(12, 1)
+    assert [example["answers"] for example in examples(world)] == [{"": {"sales": 1}}]
+
+
+def test_id_that_is_used_again_stands_for_its_latest_event():
+    world = World(feedback={"from_people": True}, budget={"calls": 0})
+    world.start(*ROLES)
+    values = [b'{"id": "T1", "text": "%s"}' % text for text in (b"as first written", b"as edited")]
+    world.cluster.stream.append([Message(world.topics.events, value, b"T1") for value in values])
+    world.run(2)
+    correct(world, Feedback("bug", "T1"))
+    assert [example["text"] for example in examples(world)] == ["as edited"]
+    assert len(world.predictions()) == 2

@@ -17,6 +17,22 @@ def own_topic(pipeline):
     return admin, topic
 
 
+def test_topic_that_is_made_again_and_filled_past_the_old_offset_gives_no_duplicates(pipeline, tickets):
+    pipeline.configure()
+    admin, topic = own_topic(pipeline)
+    pipeline.configure(input={"topic": topic}, budget={"calls": 0})
+    (agent,) = pipeline.start("agent")
+    pipeline.replay(tickets[:100])
+    pipeline.answered(tickets[:100])
+    admin.client.delete_topics([topic])[topic].result()
+    own_topic(pipeline)
+    pipeline.replay(tickets[100:700])
+    pipeline.answered(tickets[:700])
+    agent.stop()
+    assert len(pipeline.records(pipeline.topics.predictions)) == 700
+    assert "deleted and made again" in agent.log
+
+
 def test_no_event_is_skipped_unnoticed(pipeline, tickets):
     pipeline.configure()
     admin, topic = own_topic(pipeline)

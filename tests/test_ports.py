@@ -1,15 +1,19 @@
 """The same checks over each back end."""
 
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from driftcache.runtime.local.folder import folder_ports
+from driftcache.runtime.local.store import MemoryStore, WriteBehindStore
 from driftcache.runtime.local.virtual import VirtualCluster
 from driftcache.runtime.ports import Message, Position
 from driftcache.runtime.positions import MAX_SPAN, finished_in, position_around
 from driftcache.runtime.snapshots import Manifest, Snapshot
+from driftcache.runtime.threads import Threads
 from driftcache.runtime.topics import Topics
 from tests.support.parts import ticket_task, until
 
@@ -70,3 +74,19 @@ def test_position_marks_exactly_what_is_finished(opened, read_to, finished_earli
 
 def test_widest_position_fits_kafkas_metadata():
     assert len(position_around([0], MAX_SPAN).metadata) < 4000
+
+
+def test_checkpoint_is_never_stored_ahead_of_a_model_that_was_held_back():
+    lasting = MemoryStore()
+    store = WriteBehindStore(lasting, clock=lambda: 1)
+    for shelf, version in (("models", 1), ("models", 2), ("checkpoints", 2)):
+        store.save(shelf, "0", Snapshot(Manifest(version, "", [], 0, 0, 0), {}))
+    assert lasting.newest("checkpoints").manifest.version == lasting.newest("models").manifest.version == 2
+
+
+def test_call_is_timed_where_it_runs_and_not_when_it_is_collected():
+    workers, heard = Threads(), []
+    workers.start(lambda: "answer", lambda *result: heard.append(result))
+    time.sleep(1)
+    workers.collect(5)
+    assert heard == [("answer", pytest.approx(0, abs=0.5))]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from driftcache.common.errors import UserError
 from tests.support.world import World
 
 EVERY_EVENT = {"budget": {"per_day": 10**7}, "policy": {"name": "random"}}
@@ -116,3 +117,16 @@ def test_label_whose_texts_are_all_filtered_shows_in_the_status():
     answers = world.status()["teacher_answers"]
     assert answers["never_given"] == ["billing"]
     assert answers["refused"] == teacher.metric("driftcache_teacher_answers_total", result="none") > 30
+
+
+def test_teacher_whose_calls_never_return_is_unhealthy_and_gives_way_to_a_standby():
+    world = World(**EVERY_EVENT)
+    teacher, _ = world.start("teacher", "agent")
+    world.run(10, 5)
+    assert teacher.role.patience > 0
+    teacher.workers.start = lambda *_: None
+    world.run(35, 5)
+    assert teacher.role.patience == 0
+    world.start("teacher")
+    with pytest.raises(UserError, match="gives way"):
+        world.run(3, 5)

@@ -183,14 +183,14 @@ def test_it_catches_a_teacher_that_locks_itself_out(monkeypatch):
 
     def abandon(self, now):
         for job in [job for job in self._calling if job.payer.asked_at + DEADLINE < now]:
-            conclude(self, job, Attempt(reason=LATE, remedy="retry"))
+            conclude(self, job, Attempt(reason=LATE, remedy="retry"), 0)
 
     conclude = Scheduler._conclude
     monkeypatch.setattr(Scheduler, "capacity", 1e6)
     monkeypatch.setattr("driftcache.teachers.concurrency.ConcurrencyLimit.longest_call", 0)
     monkeypatch.setattr(Scheduler, "_watch_calls", abandon)
     monkeypatch.setattr(
-        Scheduler, "_conclude", lambda self, job, end: job in self._calling and conclude(self, job, end)
+        Scheduler, "_conclude", lambda self, job, *end: job in self._calling and conclude(self, job, *end)
     )
     with pytest.raises(AssertionError, match="has stopped giving labels"):
         Week(0).live()

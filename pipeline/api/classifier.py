@@ -14,6 +14,7 @@ from driftcache.api.texts import as_events
 from driftcache.common.errors import UserError, suggestion
 from driftcache.common.records import CORRECTED, QUESTION, Example, Prediction, Superseded
 from driftcache.consumers.agent import Agent
+from driftcache.consumers.backfill import turn_size, worth_waiting_for
 from driftcache.consumers.metrics import Metrics
 from driftcache.consumers.serving import Serving
 from driftcache.consumers.teacher import TeacherRole
@@ -24,11 +25,6 @@ from driftcache.runtime.labels import stored
 from driftcache.runtime.local.folder import folder_ports
 from driftcache.runtime.topics import Topics
 from driftcache.task.file import Task, load_task
-
-LEAST_TURN, MOST_TURN, TURN_SHARE = 16, 4000, 0.03
-"""Texts go in a few at a time at first, when each label matters most, and later in this share of all so far."""
-LEAST_DEFERRED, DEFERRED_SHARE = 4, 0.25
-"""No more go in while the teacher owes this share of all the labels so far."""
 
 
 class Classifier:
@@ -72,10 +68,8 @@ class Classifier:
             output = stream.read(self._topics.predictions, back=0)
             while len(found) < len(messages):
                 totals = self._agent.totals
-                if sent - len(found) <= max(DEFERRED_SHARE * totals.calls["total"], LEAST_DEFERRED):
-                    turn = messages[
-                        sent : sent + int(min(max(TURN_SHARE * totals.events["total"], LEAST_TURN), MOST_TURN))
-                    ]
+                if not worth_waiting_for(sent - len(found), totals):
+                    turn = messages[sent : sent + turn_size(totals)]
                     stream.append(turn)
                     sent += len(turn)
                 self._teacher.step()
@@ -91,8 +85,8 @@ class Classifier:
     def correct(self, text: str, label: str) -> None:
         """Give a person's label for a text. It answers that text from now on, trains, and replaces any earlier one."""
         labels = self._task.label_set
-        if labels.find(label) is None:
-            raise UserError(f"{label!r} is not a label; {suggestion(label, labels.names)}")
+        if not isinstance(label, str) or labels.find(label) is None:
+            raise UserError(f"{label!r} is not a label; {suggestion(str(label), labels.names)}")
         (event,) = as_events(self._task, [text])
         example = Example(event.text, {QUESTION: {labels.spell(label): 1}}, "person")
         with self._lock:

@@ -13,7 +13,7 @@ from driftcache.producers.datasets import load_examples
 from driftcache.runtime.events.decoder import registry_is_up
 from driftcache.runtime.events.formats import Unreadable
 from driftcache.runtime.events.reader import EventReader
-from driftcache.runtime.identity import other_version_running, refuse_another_task
+from driftcache.runtime.identity import changes_since_last_run, other_version_running, refuse_another_task
 from driftcache.runtime.kafka.ports import kafka_ports
 from driftcache.runtime.kafka.setup import ensure_topics
 from driftcache.runtime.kafka.stream import KafkaStream
@@ -61,6 +61,7 @@ class Checks:
         ports.stream.committed(group(task, "agent"), Topics.of(task).events)
         with closing(Ledger(task, ports.stream)) as ledger:
             refuse_another_task(task, ledger, ports)
+            self.notes += changes_since_last_run(task, ledger)
             self.notes += filter(None, [other_version_running(task, ledger, ports.clock())])
         self._ports = ports
         obstacle = KafkaStream(task).why_not_exactly_once

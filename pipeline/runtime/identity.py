@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import re
+from collections.abc import Iterator
 
 from driftcache.common.errors import UserError
 from driftcache.runtime.codec import encode, message_of
@@ -10,6 +12,9 @@ from driftcache.runtime.ports import Ports, Stream
 from driftcache.runtime.topics import Topics
 from driftcache.task.file import Task
 
+FEW_LABELS = 3
+SAME_QUESTION = 0.5
+"""A reworded instruction shares at least this much of the shorter one's words."""
 log = logging.getLogger(__name__)
 
 
@@ -36,12 +41,31 @@ def refuse_another_task(task: Task, ledger: Ledger, ports: Ports) -> None:
         "set of labels": kept <= 0.5,
     }
     changed = [name for name, differs in changes.items() if differs]
-    if len(changed) > 1 or not kept:
+    # Labels such as yes and no say little, so one large change is enough while the other file is in use.
+    reworded = len(ours.labels) > FEW_LABELS or _shared_words(ours.instruction, theirs.instruction) >= SAME_QUESTION
+    unrelated = changes["topic"] or not reworded
+    if len(changed) > 1 or not kept or (unrelated and other_version_running(task, ledger, ports.clock())):
         raise UserError(
             f"the name {task.name!r} belongs to a task with another {' and '.join(changed)}: it reads {theirs.topic}, "
             f"and has {', '.join(theirs.labels[:5])}. Give this task a name of its own. If it is the same task, "
-            "change one of these at a time, and list new spellings under [renamed_labels]"
+            "stop its roles, change one of these at a time, and list new spellings under [renamed_labels]"
         )
+
+
+def _shared_words(one: str, other: str) -> float:
+    ours, theirs = (set(re.findall(r"\w+", text.casefold())) for text in (one, other))
+    return len(ours & theirs) / max(min(len(ours), len(theirs)), 1)
+
+
+def changes_since_last_run(task: Task, ledger: Ledger) -> Iterator[str]:
+    """Each could also be another task that has the same name, which only its owner can tell."""
+    ours, theirs = definition_of(task), ledger.definition
+    for field in ("instruction", "topic") if theirs else ():
+        if getattr(ours, field) != getattr(theirs, field):
+            yield (
+                f"{task.name} last ran with the {field} {getattr(theirs, field)[:200]!r}, and goes on from what it "
+                "learned then. If this is another task, give it a name of its own"
+            )
 
 
 def other_version_running(task: Task, ledger: Ledger, now: float) -> str:
@@ -64,7 +88,8 @@ def claim_name(task: Task, ports: Ports) -> None:
     ledger = Ledger(task, ports.stream)
     try:
         refuse_another_task(task, ledger, ports)
-        if warning := other_version_running(task, ledger, ports.clock()):
+        running = other_version_running(task, ledger, ports.clock())
+        for warning in filter(None, [*changes_since_last_run(task, ledger), running]):
             log.warning("%s", warning)
         if ledger.definition is None:
             ports.stream.append([message_of(ledger.topic, Entry(2, counts=earlier), "format 1")])

@@ -1,20 +1,22 @@
 """The ledger: each process's running totals and last report, under its own key on a compacted topic."""
 
+from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from driftcache.common.errors import UserError
+from driftcache.runtime.codec import message_of
 from driftcache.runtime.ports import Message, Stream
 from driftcache.runtime.topics import Topics
-from driftcache.selection.budget import Totals
+from driftcache.selection.budget import Totals, windows
 from driftcache.task.file import Task
 
 HEARTBEAT_SECONDS = 2
 SILENT_SECONDS = 7
 """A process that has not written for this long is taken to be dead or hung."""
-DEFINITION_KEY = "task"
+DEFINITION_KEY, FOLDED_KEY = "task", "past"
 UNITS = ("calls", "money", "events", "earned")
 
 
@@ -121,6 +123,17 @@ class Ledger:
             if before != after:
                 for window in before.keys() | after.keys():
                     totals[window] += after.get(window, 0) - before.get(window, 0)
+
+    def folded(self, now: float) -> list[Message]:
+        """What replaces all entries by one. Only for a sole owner of the ledger, who can write it all or nothing."""
+        current = {window.name for window in windows(now).values()}
+        sums: dict[str, Any] = {unit: Counter() for unit in (*UNITS, "counts")}
+        for entry in self.entries.values():
+            for unit, total in sums.items():
+                amounts = getattr(entry, unit).items()
+                total.update({k: v for k, v in amounts if k in current or not k.startswith(("hour", "day"))})
+        tombstones = [Message(self.topic, None, key.encode(), partition=0) for key in self.entries]
+        return [*tombstones, message_of(self.topic, Entry(2, **sums), FOLDED_KEY)]
 
     def since(self, moment: float) -> dict[str, Entry]:
         """The entries written since then, newest first."""

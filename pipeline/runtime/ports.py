@@ -108,10 +108,14 @@ class Store(Protocol):
         """The newest whose slot and manifest are wanted."""
 
 
+OnDone = Callable[[object, float], None]
+"""Takes a call's result, and the seconds that the call took."""
+
+
 class Workers(Protocol):
     """Runs calls that block, such as the teacher's, beside the role's own loop."""
 
-    def start(self, call: Callable[[], object], on_done: Callable[[object], None]) -> None: ...
+    def start(self, call: Callable[[], object], on_done: OnDone) -> None: ...
 
     def collect(self, wait: float = 0) -> None:
         """Hand each finished call's result to its `on_done`, waiting up to `wait` seconds for the first."""

@@ -1,8 +1,10 @@
 """What every teacher provides."""
 
 import threading
+import traceback
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from driftcache.common.errors import UserError
@@ -68,7 +70,10 @@ class Teacher(ABC):
         try:
             attempt = self.call(request.student.id, request.text)
         except Exception as error:
-            return Attempt(detail=f"the teacher raised {type(error).__name__}", remedy="retry")
+            # Its message may hold the text or a key.
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(frame.filename).name}, line {frame.lineno}"
+            return Attempt(detail=f"the teacher raised {type(error).__name__} in {place}", remedy="retry")
         if attempt.cost and attempt.cost > max(self.quote(request.text), self._highest_overrun):
             with self._overrun_lock:
                 self._highest_overrun = max(self._highest_overrun, attempt.cost)

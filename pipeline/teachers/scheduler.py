@@ -25,6 +25,8 @@ BURST_SECONDS = 0.25
 """Under `calls_per_minute`, calls may bunch by this much."""
 OUTAGE_SECONDS = 5
 MAX_HUNG = 512
+STALLED_SECONDS = 10
+"""Calls have stalled where several are past their time-out, and for this long after it none has returned."""
 log = logging.getLogger(__name__)
 
 
@@ -86,6 +88,7 @@ class Scheduler:
         self._on_attempt = on_attempt
         self._most_a_second = (settings.calls_per_minute or math.inf) / 60
         self._next_slot = 0.0
+        self._returned_at = -math.inf
         self._jobs: dict[str, _Job] = {}
         self._queued: deque[_Job] = deque()
         self._retrying: list[_Job] = []
@@ -97,6 +100,12 @@ class Scheduler:
     @property
     def busy(self) -> bool:
         return bool(self._queued or self._retrying or self._calling or self._ended)
+
+    @property
+    def stalled(self) -> bool:
+        """A server that is silent ends in time-outs. Calls that do not even return are stuck in this process."""
+        silent_since = max(min((job.started_at for job in self._hung), default=math.inf), self._returned_at)
+        return len(self._hung) > 1 and self._clock() > silent_since + self._settings.timeout + STALLED_SECONDS
 
     @property
     def capacity(self) -> float | None:
@@ -152,7 +161,8 @@ class Scheduler:
     def _watch_calls(self, now: float) -> None:
         for job in [job for job in self._calling if now > job.started_at + self._settings.timeout + 1]:
             self._hung[job] = self._calling.pop(job)
-            self._note(job, Attempt(detail="no answer within the time-out", remedy="retry", timed_out=True), now)
+            silence = Attempt(detail="no answer within the time-out", remedy="retry", timed_out=True)
+            self._note(job, silence, self._settings.timeout, now)
         if len(self._hung) > MAX_HUNG:
             raise UserError(f"{len(self._hung)} calls to the teacher have never returned")
         for job in [*self._calling, *self._hung, *self._retrying]:
@@ -210,7 +220,7 @@ class Scheduler:
             self._end(unfunded.pop(0), Attempt(reason=records.BUDGET_EXHAUSTED))
         self._queued.extendleft(reversed(unfunded))
 
-    def _note(self, job: _Job, attempt: Attempt, now: float) -> None:
+    def _note(self, job: _Job, attempt: Attempt, seconds: float, now: float) -> None:
         """What the attempt says of the server."""
         opened_at = self.breaker.opened_at
         self.breaker.note(attempt, now)
@@ -218,20 +228,20 @@ class Scheduler:
             self.concurrency.refused(job.beside * 3 // 4 if attempt.timed_out else job.beside, now)
         elif attempt.remedy == "none":
             saturated = bool(self._queued) and len(self._calling) >= self.concurrency.limit - 1
-            self.concurrency.answered(now - job.started_at, job.beside, now, saturated=saturated)
+            self.concurrency.answered(seconds, job.beside, now, saturated=saturated)
             if opened_at is not None and now - opened_at > OUTAGE_SECONDS:
                 self.concurrency.start_afresh()
 
-    def _conclude(self, job: _Job, attempt: Any) -> None:
-        now = self._clock()
+    def _conclude(self, job: _Job, attempt: Any, seconds: float) -> None:
+        now = self._returned_at = self._clock()
         if job in self._calling or attempt.remedy == "none":
-            self._note(job, attempt, now)
+            self._note(job, attempt, seconds, now)
         self._calling.pop(job, None)
         self._hung.pop(job, None)
         if attempt.cost is None:
             attempt.cost = job.reserved * attempt.reached_server
         self._funds.settle(job.payer.account, attempt.reached_server - 1, attempt.cost - job.reserved, job.started_at)
-        self._on_attempt(job.payer, attempt, now - job.started_at)
+        self._on_attempt(job.payer, attempt, seconds)
         if attempt.detail:
             log.warning("%s for event %r: %s", attempt.reason, job.payer.student.id, attempt.detail)
         job.reason = attempt.reason

@@ -62,7 +62,6 @@ class Admin:
         self.client: AdminClient = make_client(
             AdminClient, kafka, {"error_cb": self._errors.append, "logger": quiet, "allow.auto.create.topics": False}
         )
-        self._inspections: dict[str, Future[Any]] = {}
 
     def topics(self) -> dict[str, TopicMetadata]:
         """The broker's topics, or an error with librdkafka's own account of the cause."""
@@ -95,17 +94,14 @@ class Admin:
 
     def incarnation(self, topic: str) -> str:
         """The topic's id. Only a controller tells it, and the demo's in-memory cluster has none."""
-        self._inspections.pop(topic, None)
         cluster = self._metadata(topic)
         return str(self._describe(topic).result().topic_id) if cluster.controller_id in cluster.brokers else ""
 
-    def last_incarnation(self, topic: str) -> str | None:
-        """The answer to the last such question, if it has come. It asks again, and never blocks."""
-        asked = self._inspections.get(topic)
-        if asked and not asked.done():
-            return None
-        self._inspections[topic] = self._describe(topic)
-        return str(asked.result().topic_id) if asked and not asked.exception() else None
+    def has_changed(self, topic: str, incarnation: str) -> bool:
+        """Whether the topic is known to be another by now. An outage holds this up for a second at most."""
+        with suppress(KafkaException, TimeoutError):
+            return bool(incarnation) and str(self._describe(topic).result(1).topic_id) != incarnation
+        return False
 
     def bounds(self, topic: str) -> Bounds:
         places = [TopicPartition(topic, partition) for partition in self._metadata(topic).topics[topic].partitions]

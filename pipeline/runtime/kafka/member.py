@@ -13,8 +13,8 @@ from driftcache.runtime.kafka.writer import Writer, is_lasting
 from driftcache.runtime.ports import Bounds, Message, Position
 from driftcache.runtime.positions import resume_at
 
-INSPECT_SECONDS = 5
-"""How often to look whether the topic has been deleted and made again."""
+INSPECT_SECONDS, BUSY_INSPECT_SECONDS = 5, 0.2
+"""How often to look whether the topic has been deleted and made again. Its old offsets would fit the new one."""
 STUCK_SECONDS = 300
 """How long a broker that answers other questions may withhold the group's offsets."""
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class KafkaMember:
         self._in_doubt = False
         self._incarnation = ""
         self._ends: dict[int, int] = {}
-        self._inspect_at = 0.0
+        self._inspected_at = 0.0
         self._withheld_seconds = 0.0
         consumer.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_revoke)
 
@@ -64,9 +64,10 @@ class KafkaMember:
 
     def poll(self, limit: int, wait: float = 0) -> list[Message]:
         messages = poll_batch(self._consumer, self.offsets, limit, 0 if self._in_doubt else wait, self._on_error)
-        if self._assigned and time.monotonic() >= self._inspect_at:
-            self._inspect_at = time.monotonic() + INSPECT_SECONDS
-            self._in_doubt |= self._admin.last_incarnation(self._topic) not in (None, self._incarnation)
+        inspect_at = self._inspected_at + (BUSY_INSPECT_SECONDS if messages else INSPECT_SECONDS)
+        if self._assigned and time.monotonic() >= inspect_at:
+            self._in_doubt |= self._admin.has_changed(self._topic, self._incarnation)
+            self._inspected_at = time.monotonic()
         if not self._in_doubt:
             return messages
         self.term += 1
@@ -81,7 +82,9 @@ class KafkaMember:
     def _start_term(self) -> None:
         if self._assigned:
             self._writer = self._writer or self._make_writer()
-            self._incarnation = self._admin.incarnation(self._topic)
+            former, self._incarnation = self._incarnation, self._admin.incarnation(self._topic)
+            if former not in ("", self._incarnation):
+                log.warning("%s was deleted and made again, so it is read from its start", self._topic)
             bounds = self._admin.bounds(self._topic)
             bounds = {partition: bounds[partition] for partition in self._assigned if partition in bounds}
             committed = self._committed(bounds)

@@ -4,13 +4,14 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
 
 from driftcache.common.errors import UserError
 from driftcache.runtime.chunks import ChunkStore
+from driftcache.runtime.ledger import Ledger
 from driftcache.runtime.local.log import MemoryLog, Positions
 from driftcache.runtime.local.store import WriteBehindStore
 from driftcache.runtime.local.stream import LocalStream
@@ -31,6 +32,7 @@ CREATE TABLE IF NOT EXISTS messages (
 );
 CREATE INDEX IF NOT EXISTS by_key ON messages (topic, key) WHERE key IS NOT NULL;
 CREATE TABLE IF NOT EXISTS ends (topic TEXT PRIMARY KEY, offset INTEGER);
+DELETE FROM messages WHERE value IS NULL;
 PRAGMA user_version = {FORMAT};
 """
 _headers = msgspec.msgpack.Decoder(list[tuple[str, bytes | None]]).decode
@@ -122,6 +124,8 @@ def folder_ports(task: Task, folder: Path | None) -> Iterator[tuple[Ports, Folde
     try:
         log = FolderLog(Topics.of(task), database, time.time)
         stream = LocalStream(log)
+        with closing(Ledger(task, stream)) as ledger:
+            stream.append(ledger.folded(time.time()))
         store = WriteBehindStore(ChunkStore(stream), time.time)
         yield Ports(stream, store, Threads(), clock=time.time, new_id=lambda: uuid.uuid4().hex), log
         store.flush()

@@ -43,15 +43,15 @@ class WriteBehindStore:
     def save(self, shelf: str, slot: str, snapshot: Snapshot) -> int:
         self._newest[shelf] = snapshot
         self._unwritten[shelf] = slot
-        return self._write(shelf) if self._clock() >= self._write_at.get(shelf, 0) else 0
-
-    def _write(self, shelf: str) -> int:
-        self._write_at[shelf] = self._clock() + WRITE_SECONDS
-        return self._lasting.save(shelf, self._unwritten.pop(shelf), self._newest[shelf])
+        if self._clock() >= self._write_at.get(shelf, 0):
+            self.flush()
+        return 0
 
     def flush(self) -> None:
+        """All shelves, in the order of saving, so that no checkpoint gets ahead of the model that it had published."""
         for shelf in list(self._unwritten):
-            self._write(shelf)
+            self._write_at[shelf] = self._clock() + WRITE_SECONDS
+            self._lasting.save(shelf, self._unwritten.pop(shelf), self._newest[shelf])
 
     def newest(self, shelf: str) -> Snapshot | None:
         return self._newest.get(shelf) or self._lasting.newest(shelf)

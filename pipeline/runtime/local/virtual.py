@@ -9,7 +9,7 @@ from typing import Any
 from driftcache.runtime.local.log import MemoryLog
 from driftcache.runtime.local.store import MemoryStore
 from driftcache.runtime.local.stream import LocalStream
-from driftcache.runtime.ports import Ports
+from driftcache.runtime.ports import OnDone, Ports
 from driftcache.runtime.topics import Topics
 from driftcache.task.file import Task
 
@@ -24,21 +24,22 @@ class VirtualWorkers:
     def __init__(self, clock: Callable[[], float], latency: Latency) -> None:
         self._clock = clock
         self._latency = latency
-        self._running: list[tuple[float, int, Callable[[object], None], object]] = []
+        self._running: list[tuple[float, int, OnDone, object, float]] = []
         self._numbers = itertools.count()
 
     @property
     def next_due(self) -> float:
         return self._running[0][0] if self._running else math.inf
 
-    def start(self, call: Callable[[], object], on_done: Callable[[object], None]) -> None:
+    def start(self, call: Callable[[], object], on_done: OnDone) -> None:
         result = call()
-        heapq.heappush(self._running, (self._clock() + self._latency(result), next(self._numbers), on_done, result))
+        seconds = self._latency(result)
+        heapq.heappush(self._running, (self._clock() + seconds, next(self._numbers), on_done, result, seconds))
 
     def collect(self, wait: float = 0) -> None:
         while self.next_due <= self._clock():
-            *_, on_done, result = heapq.heappop(self._running)
-            on_done(result)
+            *_, on_done, result, seconds = heapq.heappop(self._running)
+            on_done(result, seconds)
 
 
 class VirtualCluster:
