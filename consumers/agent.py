@@ -125,7 +125,7 @@ class Agent:
             if isinstance(item, TeacherChange):
                 self.engine.teacher_changed(item)
             else:
-                self._backfill.answered(item.place)
+                self._backfill.answered(item.place, self._ports.clock())
 
     def _start_term(self) -> None:
         member = self._member
