@@ -12,7 +12,6 @@ from driftcache.task.student import TierSettings
 
 STREAMS = {"label": "sorted by label", "label:0.5": "sorted, half shuffled", "none": "shuffled"}
 THESIS = {"label": ".603 .552 .764 .901", "label:0.5": ".645 - - -", "none": ".665 .688 .716 .888"}
-TARGETS = {"label": ".802 .880 .890 .955", "label:0.5": ".700 .810 .760 .910", "none": ".680 .785 .745 .900"}
 QUICK: dict[str, Any] = {"budgets": (1000, 2000, 3500), "seeds": (0,)}
 """For comparisons of the default with itself."""
 
@@ -31,7 +30,6 @@ def main_table(bench: Bench) -> str:
     for shift, name in STREAMS.items():
         rows += [
             [name, "**driftcache**", *(f"**{cell}**" for cell in row(runs, shift))],
-            ["", "our target", *TARGETS[shift].split()],
             ["", "thesis, best policy", *THESIS[shift].split()],
             ["", "repeat the last teacher label", *row(runs, shift, "repeat_last_label_accuracy")],
             ["", "`fast` preset, one seed", *row(fast, shift)],
@@ -77,24 +75,22 @@ def covariate(bench: Bench) -> str:
 def other_papers(bench: Bench) -> str:
     emotions, hate = {"limit": half(bench, "emotions gpt35")}, {"limit": half(bench, "hatespeech gpt35")}
     seeded = {"examples": bench.folder / "ocats/banking77_seed.csv"}
-    cases: list[tuple[str, int, dict[str, Any], str, str]] = [
-        ("emotions gpt35", 600, emotions, ".608", "Online Cascade: .608 with 1,200"),
-        ("emotions gpt35", 1200, emotions, ".653", "Online Cascade: .653 with 1,500"),
-        ("emotions gpt35", 2700, emotions, ".698", "Online Cascade: .698 with 2,700"),
-        ("hatespeech gpt35", 600, hate | {"costly_labels": ["yes"]}, ".827, recall .824", "Online Cascade: the same"),
-        ("banking77", 525, seeded, ".827", "OCaTS: .827 with about 1,050"),
-        ("banking77", 1050, {}, ".820", ""),
+    cases: list[tuple[str, int, dict[str, Any], str]] = [
+        ("emotions gpt35", 600, emotions, "Online Cascade: .608 with 1,200"),
+        ("emotions gpt35", 1200, emotions, "Online Cascade: .653 with 1,500"),
+        ("emotions gpt35", 2700, emotions, "Online Cascade: .698 with 2,700"),
+        ("hatespeech gpt35", 600, hate | {"costly_labels": ["yes"]}, "Online Cascade: .827, recall .824"),
+        ("banking77", 525, seeded, "OCaTS: .827 with about 1,050"),
+        ("banking77", 1050, {}, ""),
     ]
     runs = bench.run({i: bench.trials(data, "none", [calls], **o) for i, (data, calls, o, *_) in enumerate(cases)})
-    rows: list[list[object]] = [
-        ["Data", "calls", "driftcache", "our target", "published", "teacher alone", "repeat last label"]
-    ]
-    for i, (data, calls, options, target, published) in enumerate(cases):
+    rows: list[list[object]] = [["Data", "calls", "driftcache", "published", "teacher alone", "repeat last label"]]
+    for i, (data, calls, options, published) in enumerate(cases):
         ours = short(auc(runs[i]))
         if "costly_labels" in options:
             ours += f", recall {short(fmean(run['recall']['yes'] for run in runs[i]))}"
         baselines = [short(auc(runs[i], f"{name}_accuracy")) for name in ("teacher_alone", "repeat_last_label")]
-        rows.append([data + ", from 231 examples" * (options is seeded), calls, ours, target, published, *baselines])
+        rows.append([data + ", from 231 examples" * (options is seeded), calls, ours, published, *baselines])
     return markdown(rows)
 
 

@@ -59,26 +59,23 @@ def drift_table(bench: Bench) -> str:
     alarms, events = sum(len(run["drift_alarms"]) for run in steady), sum(run["events"] for run in steady)
     return markdown(
         [
-            ["What", "Target", "Measured"],
-            ["sudden label shifts with an alarm within 100 events", "90%", _caught(sudden, 100)],
-            ["typos begin: an alarm within 300 events", "all", _caught(runs["typos"], 300)],
-            ["the topic changes: an alarm within 300 events", "all", _caught(runs["topic"], 300)],
+            ["What", "Measured"],
+            ["sudden label shifts with an alarm within 100 events", _caught(sudden, 100)],
+            ["typos begin: an alarm within 300 events", _caught(runs["typos"], 300)],
+            ["the topic changes: an alarm within 300 events", _caught(runs["topic"], 300)],
             [
                 "the teacher changes its mind: an alarm within 100 answers",
-                "all",
                 f"{sum(n is not None and n <= 100 for n in told)} of {len(told)}",
             ],
             [
                 "and agreement is back within .03 after 300 answers",
-                "all",
                 f"{sum(gap <= 0.03 for gap in lost)} of {len(lost)}",
             ],
             [
                 "false alarms in 20,000 shuffled events",
-                "at most 1",
                 f"{20_000 * alarms / events:.2f} ({alarms} in {events:,})",
             ],
-            ["windows in which the 95% interval holds the true agreement", "90%", f"{fmean(covered):.1%}"],
-            ["recall that other labels lose in a burst", "at most .10", _bursts(bench)],
+            ["windows in which the 95% interval holds the true agreement", f"{fmean(covered):.1%}"],
+            ["recall that other labels lose in a burst", _bursts(bench)],
         ]
     )

@@ -5,8 +5,7 @@ from statistics import fmean
 from benchmarks.harness import Bench, auc, markdown, short
 from benchmarks.peer import run_peer
 
-SETS = {"banking77": "1,500", "isear": "3,200", "rt-polarity": "2,500"}
-"""With our targets for the calls on a shuffled stream."""
+SETS = ("banking77", "isear", "rt-polarity")
 SHIFTS = (
     "label",
     "label:0.5",
@@ -35,7 +34,6 @@ def promise_table(bench: Bench) -> str:
         ours = [(fmean(r["teacher_calls"] for r in runs[d, shift]), auc(runs[d, shift], "agreement")) for d in SETS]
         rows.append([f"{name}: **driftcache**", *(f"**{calls:,.0f}, {short(agreed)}**" for calls, agreed in ours)])
         rows.append([f"{name}: jevstiller", *(f"{peer['calls']:,}, {short(peer['agreement'])}" for peer in peers)])
-    rows.append(["our target for calls, shuffled", *SETS.values()])
     agreements = [[run["agreement"] for key in runs if key[0] == data for run in runs[key]] for data in SETS]
     rows.append(
         ["runs at .95 or more, all shifts", *(f"{sum(a >= PROMISE for a in of)} of {len(of)}" for of in agreements)]

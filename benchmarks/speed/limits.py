@@ -1,4 +1,4 @@
-"""The targets that are limits, not ratios."""
+"""Latency, memory and the cost of updates and restarts."""
 
 import functools
 import subprocess
@@ -26,7 +26,7 @@ def _accuracy(lab: Lab) -> Rows:
         {name: lab.bench.trials("isear", "none", [1000], preset="fast", student=s) for name, s in students.items()}
     )
     both = " and ".join(short(auc(of)) for of in runs.values())
-    yield ["accuracy of `fast`, and of float32 MiniLM on every event (1,000 calls, three seeds)", both, "within .005"]
+    yield ["accuracy of `fast`, and of float32 MiniLM on every event (1,000 calls, three seeds)", both]
 
 
 def _waits(lab: Lab) -> Rows:
@@ -39,11 +39,10 @@ def _waits(lab: Lab) -> Rows:
         yield [
             f"teacher label to an answer that uses it, `{preset}`, median",
             f"{median(waits.lessons):.2f} s",
-            "under 1 s",
         ]
         if preset == "fast":
             p99 = f"{1000 * np.quantile(waits.answers, 0.99):.0f} ms"
-            yield [f"student answer, `fast` at half load ({rate:.0f} a second), p99", p99, "under 100 ms"]
+            yield [f"student answer, `fast` at half load ({rate:.0f} a second), p99", p99]
 
 
 def _memory(lab: Lab) -> Rows:
@@ -53,7 +52,7 @@ def _memory(lab: Lab) -> Rows:
         live.start("agent", "teacher", "trainer")
         sizes = [(live.burst(count), live.agent_megabytes("VmRSS"))[1] for count in (100_000, 400_000, 500_000)]
         measured = ", ".join(f"{size:.0f}" for size in sizes) + f" MB; peak {live.agent_megabytes():.0f}"
-    yield ["agent memory, `fast`, after 100,000, 500,000 and 1,000,000 short events", measured, "under 600 MB, flat"]
+    yield ["agent memory, `fast`, after 100,000, 500,000 and 1,000,000 short events", measured]
 
 
 def _updates(lab: Lab) -> Rows:
@@ -66,7 +65,7 @@ def _updates(lab: Lab) -> Rows:
         training.start_from((2 * examples)[:count])
         updates = [functools.partial(training.start_from, examples[i : i + 16]) for i in range(0, 640, 16)]
         times.append(f"{1000 * median(map(seconds_for, updates)):.1f} ms")
-    yield ["model update, `fast`, at 1,000 and 10,000 labels", " and ".join(times), "flat"]
+    yield ["model update, `fast`, at 1,000 and 10,000 labels", " and ".join(times)]
 
 
 def _restarts(lab: Lab) -> Rows:
@@ -81,15 +80,15 @@ def _restarts(lab: Lab) -> Rows:
                 role.stop()
             times.append(f"{seconds_for(lambda: live.start('agent', 'trainer')):.1f} s")
             roles = live.processes[-2:]
-    yield ["restart of agent and trainer, `fast`, at 1,000 and 10,000 labels", " and ".join(times), "flat"]
+    yield ["restart of agent and trainer, `fast`, at 1,000 and 10,000 labels", " and ".join(times)]
 
 
 def _help(_: Lab) -> Rows:
     program = [str(Path(sys.executable).with_name("driftcache")), "--help"]
     seconds = median(seconds_for(lambda: subprocess.run(program, capture_output=True, check=True)) for _ in range(7))
-    yield ["`driftcache --help`", f"{seconds:.2f} s", "under 0.3 s"]
+    yield ["`driftcache --help`", f"{seconds:.2f} s"]
 
 
 def against_limits(lab: Lab) -> str:
     parts = (_accuracy, _waits, _memory, _updates, _restarts, _help)
-    return markdown([["What", "Measured", "Target"], *(row for part in parts for row in part(lab))])
+    return markdown([["What", "Measured"], *(row for part in parts for row in part(lab))])

@@ -19,16 +19,16 @@ OURS: dict[str, tuple[dict[str, Any], int]] = {
     "`linear`": ({"preset": "linear"}, 150_000),
 }
 """The settings, and how many events are timed after the first thousand."""
-BASELINES: dict[str, list[tuple[str, Callable[[Lab], float], str]]] = {
+BASELINES: dict[str, list[tuple[str, Callable[[Lab], float]]]] = {
     "`fast`": [
-        ("MiniLM in float32 PyTorch, encoding only", baselines.float32_minilm, "5x"),
-        ("jevstiller on int8 MiniLM, in process", baselines.jevstiller, "2x"),
+        ("MiniLM in float32 PyTorch, encoding only", baselines.float32_minilm),
+        ("jevstiller on int8 MiniLM, in process", baselines.jevstiller),
     ],
     "`balanced`": [
-        ("T5-base + LoRA in float32, one event at a time", baselines.thesis_loop, "20x"),
-        ("the same in bfloat16", functools.partial(baselines.thesis_loop, bfloat16=True), ""),
+        ("T5-base + LoRA in float32, one event at a time", baselines.thesis_loop),
+        ("the same in bfloat16", functools.partial(baselines.thesis_loop, bfloat16=True)),
     ],
-    "`linear`": [("a stock Faust agent that copies events", baselines.stock_faust, "5x")],
+    "`linear`": [("a stock Faust agent that copies events", baselines.stock_faust)],
 }
 ROUNDS = 3
 
@@ -49,13 +49,13 @@ def _spread(rates: list[float]) -> str:
 
 def against_baselines(lab: Lab) -> str:
     """The sides take turns, so that a slow spell of the machine falls on both."""
-    rows = [["Ours", "a second", "Baseline", "a second", "Ratio", "Target"]]
+    rows = [["Ours", "a second", "Baseline", "a second", "Ratio"]]
     for ours_name, others in BASELINES.items():
-        rounds = [[_ours(lab, ours_name), *(measure(lab) for _, measure, _ in others)] for _ in range(ROUNDS)]
+        rounds = [[_ours(lab, ours_name), *(measure(lab) for _, measure in others)] for _ in range(ROUNDS)]
         ours, *theirs = map(list, zip(*rounds, strict=True))
-        for (name, _, target), rates in zip(others, theirs, strict=True):
+        for (name, _), rates in zip(others, theirs, strict=True):
             ratio = f"**{median(ours) / median(rates):.1f}x**"
-            rows.append([ours_name, _spread(ours), name, _spread(rates), ratio, target])
+            rows.append([ours_name, _spread(ours), name, _spread(rates), ratio])
     return markdown(rows)
 
 
