@@ -130,3 +130,11 @@ def test_teacher_whose_calls_never_return_is_unhealthy_and_gives_way_to_a_standb
     world.start("teacher")
     with pytest.raises(UserError, match="gives way"):
         world.run(3, 5)
+
+
+def test_calls_that_end_together_raise_the_limit():
+    world = World(**EVERY_EVENT)
+    world.llm.seconds = 0
+    teacher, _ = world.start("teacher", "agent")
+    world.run(3, 400)
+    assert teacher.metric("driftcache_teacher_concurrency") > 30

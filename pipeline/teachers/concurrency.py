@@ -41,7 +41,7 @@ class ConcurrencyLimit:
         return max(self._latencies, default=2)
 
     def answered(self, seconds: float, calling: int, now: float, saturated: bool) -> None:
-        """The call started beside `calling` others, so it says little of a limit that is far from that."""
+        """The call was one of `calling`, so it says little of a limit that is far from that."""
         self._latencies.append(seconds)
         self._answers_since_refusal += 1
         self._typical += (seconds - self._typical) * max(SMOOTHING, 1 / len(self._latencies))
@@ -50,7 +50,7 @@ class ConcurrencyLimit:
         ceiling = self._taken + max(self._taken / 10, 1) * ((now - self._refused_at) / PLATEAU_SECONDS) ** 3
         if delay > SLOW and self.limit > calling / STRIDE:
             self.limit = max(self.limit - 1, 1)
-        elif delay < QUICK and saturated and self.limit + 1 <= min(ceiling, self._most, STRIDE * calling + 3):
+        elif delay < QUICK and saturated and self.limit + 1 <= min(ceiling, self._most, STRIDE * calling + 1):
             self.limit += 1
 
     def refused(self, calling: int, now: float) -> None:

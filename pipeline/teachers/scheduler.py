@@ -61,6 +61,8 @@ class _Job:
     started_at: float = 0
     beside: int = 0
     """How many other calls were in flight when its last one started."""
+    among: int = 0
+    """How many were, once all that started with it had."""
     not_before: float = 0
 
 
@@ -208,7 +210,9 @@ class Scheduler:
             return
         calls = [Call(self._teacher.most_cost(job.payer.text), job.payer.account) for job in jobs]
         granted = self._funds.reserve([job.payer for job in jobs], calls, now)
+        among = len(self._calling) + granted
         for job, call in zip(jobs[:granted], calls, strict=False):
+            job.among = among
             job.reserved, job.started_at, job.beside = call.cost, now, len(self._calling)
             self._calling[job] = None
             self.breaker.started(now)
@@ -227,8 +231,7 @@ class Scheduler:
         if attempt.remedy == "wait" or attempt.timed_out:
             self.concurrency.refused(job.beside * 3 // 4 if attempt.timed_out else job.beside, now)
         elif attempt.remedy == "none":
-            saturated = bool(self._queued) and len(self._calling) >= self.concurrency.limit - 1
-            self.concurrency.answered(seconds, job.beside, now, saturated=saturated)
+            self.concurrency.answered(seconds, job.among, now, saturated=bool(self._queued))
             if opened_at is not None and now - opened_at > OUTAGE_SECONDS:
                 self.concurrency.start_afresh()
 
