@@ -17,7 +17,7 @@ from driftcache.producers.datasets import Row
 from driftcache.task.file import Task
 from driftcache.task.labels import top_answer
 
-RATE = 400
+RATE = 100
 
 
 def _agreement(task: Task, rows: list[Row], labels: list[str]) -> float:
