@@ -1,6 +1,7 @@
 """Real Apache Kafka for tests and benchmarks. `python -m benchmarks.kafka` keeps one running on port 9092."""
 
 import base64
+import fcntl
 import os
 import shutil
 import signal
@@ -63,13 +64,15 @@ def _classpath() -> str:
         raise NoKafka("no Kafka: set KAFKA_BROKER, start Docker, or install Java 17 and Maven")
     pom = Path(__file__).with_name("pom.xml")
     stamp = JARS / "pom.xml"
-    if not stamp.exists() or stamp.read_bytes() != pom.read_bytes():
-        shutil.rmtree(JARS, ignore_errors=True)
-        command = ["mvn", "-q", "-B", "-f", str(pom), "dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
-        result = subprocess.run(command, capture_output=True, text=True)
-        if result.returncode:
-            raise NoKafka(f"Maven could not fetch Kafka:\n{result.stdout[-2000:]}")
-        shutil.copy(pom, stamp)
+    with pom.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in several processes.
+        if not stamp.exists() or stamp.read_bytes() != pom.read_bytes():
+            shutil.rmtree(JARS, ignore_errors=True)
+            command = ["mvn", "-q", "-B", "-f", str(pom), "dependency:copy-dependencies", f"-DoutputDirectory={JARS}"]
+            result = subprocess.run(command, capture_output=True, text=True)
+            if result.returncode:
+                raise NoKafka(f"Maven could not fetch Kafka:\n{result.stdout[-2000:]}")
+            shutil.copy(pom, stamp)
     return f"{JARS}/*"
 
 
