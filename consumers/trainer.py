@@ -162,7 +162,7 @@ class Trainer:
         if self._unpublished and self._caught_up:
             self._publish()
         if now >= self._checkpoint_at:
-            self._checkpoint()
+            self.checkpoint()
         return bool(messages)
 
     def _learn(self, messages: Sequence[Message]) -> None:
@@ -191,7 +191,7 @@ class Trainer:
         while self._waiting_since:
             self._metrics.label_to_model_seconds.observe(max(self._ports.clock() - self._waiting_since.pop(), 0))
 
-    def _checkpoint(self) -> None:
+    def checkpoint(self) -> None:
         """Two slots take turns, so that a crash in mid-write cannot spoil the last whole one."""
         if self._unsaved:
             self._checkpoints += 1
@@ -208,7 +208,7 @@ class Trainer:
 
     def close(self) -> None:
         if self._readers:
-            self._checkpoint()
+            self.checkpoint()
         self._stop_leading()
         self._member.close()
         self._ledger.close()

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from threadpoolctl import ThreadpoolController
 
@@ -23,8 +23,11 @@ from driftcache.runtime.codec import decoded
 from driftcache.runtime.identity import claim_name
 from driftcache.runtime.labels import stored
 from driftcache.runtime.local.folder import folder_ports
+from driftcache.runtime.local.store import WriteBehindStore
 from driftcache.runtime.topics import Topics
 from driftcache.task.file import Task, load_task
+
+SAVED_GROWTH = 1.1
 
 
 class Classifier:
@@ -54,6 +57,7 @@ class Classifier:
             self._agent = stack.enter_context(closing(Agent(self._task, self._ports, Metrics(self._task, "agent"))))
             self._open: ExitStack | None = stack.pop_all()
         self._thread_pools = ThreadpoolController()
+        self._calls_when_saved = self._agent.totals.calls["total"]
 
     def classify(self, texts: Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order. It waits for the teacher, for at most its `deadline` on each text.
@@ -80,7 +84,16 @@ class Classifier:
                 found |= {p.place[1]: p for p in decoded(output.catch_up(), Prediction) if p.place[1] >= first}
             for topic in self._log.passing:
                 self._log.remove(topic, 0, stream.bounds(topic)[0][1])
+            self._save_if_grown()
         return [unplaced(found[offset]) for offset in sorted(found)]
+
+    def _save_if_grown(self) -> None:
+        """The roles save by the clock, but a young student changes in seconds, and its prior must fit its model."""
+        if (calls := self._agent.totals.calls["total"]) > SAVED_GROWTH * self._calls_when_saved:
+            self._calls_when_saved = calls
+            self._trainer.checkpoint()
+            self._agent.save_state()
+            cast(WriteBehindStore, self._ports.store).flush()
 
     def correct(self, text: str, label: str) -> None:
         """Give a person's label for a text. It answers that text from now on, trains, and replaces any earlier one."""
