@@ -8,7 +8,7 @@ from driftcache.consumers.engine import Report
 from driftcache.consumers.metrics import Metrics
 from driftcache.runtime.ledger import Demand
 from driftcache.runtime.ledger_writer import LedgerWriter
-from driftcache.selection.budget import paced_account, windows
+from driftcache.selection.budget import TOTAL, paced_account, windows
 from driftcache.task.file import Task
 
 RATE_EVENTS, SHARE_EVENTS = 300, 5000
@@ -46,7 +46,7 @@ class DemandReport:
         """Events earn only once their batch is committed, so none earns twice."""
         now = self._clock()
         self._ledger.book([self._paced], events=events, earned=earned, calls=selected * self._shadow)
-        self._ledger.book([windows(now)[period].name for period in ("total", "month")], events=events)
+        self._ledger.book([windows(now)[period].name for period in (TOTAL, "month")], events=events)
         kept = math.exp(-events / SHARE_EVENTS)
         self._served = kept * self._served + events
         self._requested = kept * self._requested + requests

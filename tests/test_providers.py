@@ -15,9 +15,8 @@ from driftcache.common.errors import UserError
 from driftcache.teachers import make_teacher
 from driftcache.teachers.failures import retry_after
 from tests.support.parts import request, ticket_task
+from tests.support.replies import BUG, USAGE, reasoning_model
 
-USAGE = {"prompt_tokens": 100, "completion_tokens": 2, "total_tokens": 102}
-BUG = completion("bug", USAGE)
 CARDS = ["card", "card_arrival", "refund"]
 
 
@@ -122,15 +121,6 @@ def test_token_cap_is_one_that_every_provider_takes():
 
 
 def test_reasoning_model_gets_only_what_it_takes():
-    def reasoning_model(sent):
-        if "max_tokens" in sent:
-            return error(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
-        if "temperature" in sent:
-            return error(400, "Unsupported value: 'temperature' does not support 0 with this model.")
-        if "logprobs" in sent:
-            return error(403, "You are not allowed to request logprobs from this model")
-        return BUG if sent["max_completion_tokens"] > 500 else completion("", USAGE, finish_reason="length")
-
     with served(reasoning_model) as (teacher, _):
         assert [teacher.attempt(request("x")).remedy for _ in range(6)] == ["adapted"] * 4 + ["none"] * 2
 

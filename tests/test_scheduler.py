@@ -10,9 +10,7 @@ from driftcache.runtime.threads import Threads
 from driftcache.teachers import make_teacher
 from driftcache.teachers.scheduler import Scheduler
 from tests.support.parts import request, ticket_task
-
-USAGE = {"prompt_tokens": 100, "completion_tokens": 2, "total_tokens": 102}
-BUG = completion("bug", USAGE)
+from tests.support.replies import BUG, USAGE, reasoning_model
 
 
 class Funds:
@@ -69,15 +67,6 @@ def test_each_reply_ends_in_the_right_prediction(reply, reason, calls):
 
 
 def test_reasoning_model_gets_only_what_it_takes():
-    def reasoning_model(sent):
-        if "max_tokens" in sent:
-            return error(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
-        if "temperature" in sent:
-            return error(400, "Unsupported value: 'temperature' does not support 0 with this model.")
-        if "logprobs" in sent:
-            return error(403, "You are not allowed to request logprobs from this model")
-        return BUG if sent["max_completion_tokens"] > 500 else completion("", USAGE, finish_reason="length")
-
     outcomes, seen = dispatch(reasoning_model, "abc")
     assert [outcome.label for outcome in outcomes] == ["bug"] * 3
     assert len(seen) == 4 + 3

@@ -25,6 +25,7 @@ from driftcache.runtime.labels import stored
 from driftcache.runtime.local.folder import folder_ports
 from driftcache.runtime.local.store import WriteBehindStore
 from driftcache.runtime.topics import Topics
+from driftcache.selection.budget import TOTAL
 from driftcache.task.file import Task, load_task
 
 SAVED_GROWTH = 1.1
@@ -57,7 +58,7 @@ class Classifier:
             self._agent = stack.enter_context(closing(Agent(self._task, self._ports, Metrics(self._task, "agent"))))
             self._open: ExitStack | None = stack.pop_all()
         self._thread_pools = ThreadpoolController()
-        self._calls_when_saved = self._agent.totals.calls["total"]
+        self._calls_when_saved = self._agent.totals.calls[TOTAL]
 
     def classify(self, texts: Iterable[str]) -> list[Prediction]:
         """One prediction for each text, in order. It waits for the teacher, for at most its `deadline` on each text.
@@ -89,7 +90,7 @@ class Classifier:
 
     def _save_if_grown(self) -> None:
         """The roles save by the clock, but a young student changes in seconds, and its prior must fit its model."""
-        if (calls := self._agent.totals.calls["total"]) > SAVED_GROWTH * self._calls_when_saved:
+        if (calls := self._agent.totals.calls[TOTAL]) > SAVED_GROWTH * self._calls_when_saved:
             self._calls_when_saved = calls
             self._trainer.checkpoint()
             self._agent.save_state()

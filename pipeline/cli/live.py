@@ -27,6 +27,7 @@ from driftcache.runtime.kafka.setup import ensure_topics
 from driftcache.runtime.kafka.stream import KafkaStream
 from driftcache.runtime.ledger import Ledger
 from driftcache.runtime.topics import Topics
+from driftcache.selection.budget import TOTAL
 from driftcache.task.file import Task
 from driftcache.task.input import InputSettings
 from driftcache.task.kafka import KafkaSettings
@@ -95,7 +96,7 @@ class LiveRun:
 
     @property
     def calls(self) -> int:
-        return int(self.ledger.totals.calls["total"])
+        return int(self.ledger.totals.calls[TOTAL])
 
     def play(self, roles: Supervisor, show: Callable[[], None]) -> Run:
         started = progressed = time.monotonic()
